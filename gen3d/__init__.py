@@ -1,0 +1,1 @@
+"""Learn from a folder of 3D shapes with no labels."""

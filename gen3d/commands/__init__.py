@@ -1,0 +1,1 @@
+"""The API: one module per job, from paths to results."""

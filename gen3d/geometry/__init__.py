@@ -1,0 +1,1 @@
+"""Geometry on the CPU, without torch: frames, voxels, points, views and surfaces."""

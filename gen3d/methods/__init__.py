@@ -1,0 +1,1 @@
+"""Which networks, which losses and which stages. No files and no printing."""

@@ -1,0 +1,1 @@
+"""What a loaded run, or the pretrained image model, can do."""

@@ -1,0 +1,1 @@
+"""The networks: one module per representation, and the generative parts."""

@@ -1,0 +1,1 @@
+"""Named settings, one TOML file per method and recipe."""
