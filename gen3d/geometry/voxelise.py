@@ -60,7 +60,7 @@ def _mark(vertices: np.ndarray, faces: np.ndarray, resolution: int, cells: np.nd
                 edges[w, edge, 0], edges[w, edge, 1] = du, dv
                 edges[w, edge, 2] = max(du, 0.0) + max(dv, 0.0) - du * vertices[p, u] - dv * vertices[p, v]
 
-        # Walk the columns along the axis that the triangle faces: its plane crosses at most three cells of each.
+        # Walk the columns along the axis that the triangle faces: it crosses at most three cells of each.
         w, u, v = steepest, (steepest + 1) % 3, (steepest + 2) % 3
         has_plane = abs(normal[w]) > 1e-10
         slope_u, slope_v = -normal[u] / normal[w], -normal[v] / normal[w]
