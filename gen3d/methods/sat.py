@@ -1,0 +1,210 @@
+"""The Shape Auto-Transcoder (Furuya and Ohbuchi, 2020), and the stage that our recipe puts before it."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from gen3d.data.augment import Warp, augment_views, mirrored
+from gen3d.data.batches import Batch, Batches, Tensors
+from gen3d.methods import losses
+from gen3d.methods.base import LEVEL_SHAPES, Method, Stage, Step, centre, masked_mean
+from gen3d.methods.graph import GraphStep, PretrainedJoin, choose_neighbourhood, neighbour_table, walk
+from gen3d.settings import Augment, Settings
+
+WALKERS = 32
+
+
+def shuffle(latents: Tensor, present: Tensor) -> Tensor:
+    """Eq. 1: permute each shape's own latents [B, K, L] afresh, among the representations that it has."""
+    slots = (~present).byte().argsort(dim=1, stable=True)
+    drawn = (torch.rand(present.shape, device=latents.device) + ~present).argsort(1)
+    order = torch.empty_like(slots).scatter_(1, slots, drawn)
+    return latents.gather(1, order[..., None].expand_as(latents))
+
+
+class Sat(Method):
+    bank: Tensor  # each training shape's latest feature
+    table: Tensor  # its neighbours there
+    outside: Tensor  # the pretrained model's vectors for it
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(settings, settings.nets.representations)
+        self.graph, self.join = GraphStep(settings.graph.blend), PretrainedJoin()
+        self.register_buffer("bank", torch.empty(0))
+        self.register_buffer("table", torch.empty(0, dtype=torch.long))
+        self.register_buffer("outside", torch.empty(0))
+
+    @property
+    def neutral_level(self) -> float:
+        gamma = self.settings.sat.gamma
+        return math.log(gamma / (1 - gamma))
+
+    def _present(self, batch: Batch, source: str = "all") -> Tensor:
+        return torch.stack([batch.has[name] for name in self.sources(source)], 1)
+
+    # ---- Training
+
+    def stages(self, data: Batches) -> list[Stage]:
+        agree, train = self.settings.agree, self.settings.train
+        heads = [encoder.latent for encoder in self.encoders.values()]
+        transcode = Stage(
+            "transcode",
+            1 - agree.share,
+            train.batch_size,
+            {"all": self.main_optimiser(*(heads if agree.share else [self.encoders]), self.decoders)},
+            partial(self._transcode, data),
+            finish=partial(self.fit_levels, data),
+            finish_shapes=1.5 * min(LEVEL_SHAPES, len(data)),
+        )
+        if not agree.share:
+            return [replace(transcode, begin=partial(self.survey, data, self.settings.augment.turns))]
+        first = Stage(
+            "agree",
+            agree.share,
+            agree.batch_size,
+            {"all": self.main_optimiser(self.encoders)},
+            partial(self._agree, data),
+            begin=partial(self._begin_agreeing, data),
+            finish=partial(self._fit_features, data),
+            finish_shapes=len(data) * bool(self.graph.blend),
+        )
+        return [first, transcode]
+
+    def _begin_agreeing(self, data: Batches) -> None:
+        self.survey(data, self.settings.agree.augment.turns)
+        self.bank = torch.zeros(len(data), self.settings.nets.feature, device=data.runtime.device)
+        if data.outside:
+            self.outside = data.runtime.tensor(data.outside())
+            self.join.mean = self.outside.mean(0)
+
+    def _agree(self, data: Batches, step: Step) -> Tensors:
+        """Each encoder's feature must find the same shape in the others', and then its neighbourhood."""
+        how, runtime = self.settings.agree, data.runtime
+        batch = data.take(step.ids(), self.reads())
+        present, features = self._present(batch), []
+        for name, encoder in self.encoders.items():
+            if name == "views":
+                x = augment_views(batch["views"], how.augment, self.pose, how.views)
+            else:
+                x = encoder.augmented(batch, how.augment, self.pose)
+            with runtime.autocast():
+                features.append(encoder.describe(x)[0].float())
+        vectors = F.normalize(torch.stack(features, 1), dim=2)
+        self._remember(runtime.gather(batch.ids), runtime.gather(centre(vectors.detach(), present)))
+        parts = {"agreement": losses.agreement(vectors, present, how.temperature)}
+        seen = step.index * len(batch) * runtime.world
+        if how.neighbour_weight and step.progress >= how.neighbours_after and seen >= len(data):
+            if not len(self.table) or step.index % max(20, len(data) // (len(batch) * runtime.world)) == 0:
+                known = self.join.joined(self.bank, self.outside) if len(self.outside) else self.bank
+                self.table = neighbour_table(known, self._decide_neighbourhood(known)[0])
+            ends = walk(self.table, batch.ids, self.facts["steps"], WALKERS)
+            parts["neighbours"] = losses.neighbourhood(vectors, present, self.bank, ends, how.temperature)
+        step.descend("all", parts["agreement"] + how.neighbour_weight * parts.get("neighbours", 0))
+        return parts
+
+    def _remember(self, ids: Tensor, features: Tensor) -> None:
+        # Summed, not assigned: a shape can come twice in a batch that spans two epochs.
+        self.bank = F.normalize(self.bank.index_add(0, ids, features), dim=1)
+
+    def _decide_neighbourhood(self, vectors: Tensor) -> tuple[int, int]:
+        count, steps = choose_neighbourhood(vectors, self.settings.graph)
+        self.facts |= {"neighbours": count, "steps": steps}
+        return count, steps
+
+    def _fit_features(self, data: Batches) -> None:
+        if self.graph.blend or len(self.outside):
+            with data.runtime.autocast():
+                vectors = torch.cat(
+                    [self.describe(b, ["all"])["all"][0] for b in data.in_order(self.reads())]
+                )
+            if len(self.outside):
+                self.join.fit(vectors, self.outside)
+                vectors = self.join(vectors, self.outside)
+            if self.graph.blend:
+                self.graph.fit(vectors, *self._decide_neighbourhood(vectors))
+        self.bank, self.table, self.outside = self.bank[:0], self.table[:0], self.outside[:0]
+
+    def _transcode(self, data: Batches, step: Step) -> Tensors:
+        """The paper's step: changed inputs, a shuffle of their latents, and unchanged targets."""
+        how = self.settings.sat
+        batch = data.take(step.ids(), self.arrays)
+        if how.mirror_pairs:
+            batch = mirrored(batch, self.pose.mirror_axis, 0.5)
+        present, augment = self._present(batch), self.settings.augment
+        inputs = [
+            encoder.input(batch) if augment == Augment() else encoder.augmented(batch, augment, self.pose)
+            for encoder in self.encoders.values()
+        ]
+        with data.runtime.autocast():
+            latents = torch.stack([encoder(x) for encoder, x in zip(self.encoders.values(), inputs)], 1)
+            latents = F.normalize(latents.float(), dim=2)
+            routed = shuffle(latents, present) if how.shuffle else latents
+            outputs = [decoder(z) for decoder, z in zip(self.decoders.values(), routed.unbind(1))]
+        parts = {
+            name: masked_mean(decoder.loss(output, batch), batch.has[name])
+            for (name, decoder), output in zip(self.decoders.items(), outputs)
+        }
+        pull = losses.agglomeration(latents, present)
+        step.descend("all", sum(parts.values(), how.agglomeration * pull))
+        return parts | {"agglomeration": pull}
+
+    # ---- Use
+
+    def encode(self, batch: Batch, name: str) -> Tensor:
+        encoder = self.encoders[name]
+        return F.normalize(encoder(encoder.input(batch)).float(), dim=1)
+
+    def latent(self, batch: Batch, source: str) -> Tensor:
+        latents = torch.stack([self.encode(batch, name) for name in self.sources(source)], 1)
+        return centre(latents, self._present(batch, source))
+
+    def blend(self, a: Tensor, b: Tensor, t: Tensor) -> Tensor:
+        return F.normalize(super().blend(a, b, t), dim=1)
+
+    def _poses(self, batch: Batch, name: str) -> Iterator[Tensor]:
+        """The encoder's input in each pose that its feature was trained to ignore."""
+        encoder, pose = self.encoders[name], self.pose
+        if not self.settings.agree.share or pose.turn_axis is None:
+            yield encoder.input(batch)
+        elif name == "views":
+            yield augment_views(batch["views"], Augment(turns="auto"), pose)  # stands them up, no more
+        else:
+            x = encoder.input(batch)
+            for turns in range(4):
+                warp = Warp.stretching(len(x), 0, x.device).turned(
+                    torch.full_like(batch.ids, turns), pose.turn_axis
+                )
+                yield warp.points(x) if name == "points" else warp.voxels(x)
+
+    def _read(self, batch: Batch, name: str) -> tuple[Tensor, Tensor]:
+        """One encoder's feature and hidden layer, averaged over the poses."""
+        features, hidden = zip(*map(self.encoders[name].describe, self._poses(batch, name)))
+        feature = F.normalize(F.normalize(torch.stack(features).float(), dim=2).sum(0), dim=1)
+        return feature, torch.stack(hidden).float().mean(0) * batch.has[name][:, None]
+
+    def describe(self, batch: Batch, sources: Sequence[str]) -> dict[str, tuple[Tensor, Tensor]]:
+        read = {
+            name: self._read(batch, name) for name in {n for source in sources for n in self.sources(source)}
+        }
+        described = {}
+        for source in sources:
+            features, hidden = zip(*(read[name] for name in self.sources(source)))
+            vectors, present = torch.stack(features, 1), self._present(batch, source)
+            feature, wide = centre(vectors, present), torch.cat(hidden, 1)
+            if not self.settings.agree.share:
+                # The paper joins its features end to end, and gives that same vector to the SVM.
+                vectors = torch.where(present[..., None], vectors, feature[:, None])
+                feature = wide = F.normalize(vectors.flatten(1), dim=1)
+            elif source == "all" and "outside" in batch.arrays:
+                feature, wide = self.join(feature, batch["outside"]), torch.cat([wide, batch["outside"]], 1)
+            elif len(self.join.axes):
+                feature = self.join(
+                    feature, self.join.mean.expand(len(batch), -1)
+                )  # ours alone, in that space
+            described[source] = self.graph(feature, self.facts.get("neighbours", 0)), wide
+        return described
