@@ -1,10 +1,13 @@
 """The `inspect` command."""
 
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from gen3d.formats.read import read
+from gen3d.data.discovery import find
+from gen3d.formats import hdf5
+from gen3d.formats.read import read, suffix_of
 from gen3d.formats.shapes import Mesh, PointCloud, Shape, VoxelGrid
 from gen3d.formats.triangles import areas
 from gen3d.storage import PathLike
@@ -14,7 +17,7 @@ def inspect(file: PathLike, *, up: Literal["x", "y", "z"] | None = None) -> dict
     """Show what is read from one shape file.
 
     Bounds and area are in the file's own units and axes, with stray vertices and repeated faces
-    dropped. A grid's bounds are those of its filled cells.
+    dropped. A grid's bounds are those of its filled cells. Of an HDF5 set, the first shape is shown.
 
     Args:
         file: A shape file, or a folder of pictures of one shape.
@@ -23,8 +26,20 @@ def inspect(file: PathLike, *, up: Literal["x", "y", "z"] | None = None) -> dict
     Example:
         gen3d inspect chair.obj --json
     """
-    shape = read(file)
-    return {"kind": shape.kind, "bounds": None, "area": None, **_measure(shape), "up": shape.up or up or "z"}
+    extra = {}
+    if suffix_of(Path(file).name) in hdf5.SUFFIXES:
+        entries = find(file).entries
+        shape, extra = entries[0].read(), {"shapes": len(entries)}
+    else:
+        shape = read(file)
+    return {
+        "kind": shape.kind,
+        "bounds": None,
+        "area": None,
+        **_measure(shape),
+        "up": shape.up or up or "z",
+        **extra,
+    }
 
 
 def _measure(shape: Shape) -> dict[str, Any]:

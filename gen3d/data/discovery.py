@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Literal
 
 from gen3d.errors import Gen3dError, ShapeError
-from gen3d.formats import pictures, read
+from gen3d.formats import gltf, hdf5, limits, pictures, read, table
 from gen3d.formats.shapes import Shape
 from gen3d.formats.sources import Archive, Folder, Skipped, Source, digest
+from gen3d.formats.text import as_utf8
 from gen3d.storage import PathLike
 
 Split = Literal["train", "val", "test"]
@@ -23,6 +24,13 @@ ARTWORK = re.compile(
 )
 # A folder whose files all have such a name belongs to one shape, as in ShapeNet, and is no class.
 GENERIC = re.compile(r"(model|model_normalized|scene|mesh)\..*", re.I)
+PAPERWORK = re.compile(
+    r"(readme|licen[cs]e|notes?|labels?|classes|metadata|metrics|results?|scores?)\.\w+", re.I
+)
+HEAD_BYTES = 4096  # of a TXT or CSV file, to tell points from notes
+HDF5_SPLIT = re.compile(
+    r"(?<![a-z])(train|val|test)(?:ing|idation)?(?![a-z])[^/]*\.(?:h5|hdf5)/[0-9]+$", re.I
+)
 SHAPENET_GRID = re.compile(r"(.*)\.(solid|surface)\.binvox")
 
 
@@ -71,7 +79,7 @@ def find(path: PathLike) -> Collection:
     else:
         with read.named(str(path)):
             entries = _file_entries(Folder(path.parent), path.name)
-        return Collection(entries, [], single=len(entries) == 1)
+        return Collection(sorted(entries, key=lambda entry: entry.name), [], single=len(entries) == 1)
 
     names, skipped = source.names()
     files, views = _sort_out(source, names, skipped)
@@ -88,11 +96,16 @@ def find(path: PathLike) -> Collection:
         entries += found
         homes += [_folders(name)] * len(found)
     _assign(entries, homes)
+    _split_hdf5(entries)
     return Collection(sorted(entries, key=lambda entry: entry.name), sorted(skipped), single=False)
 
 
 def _folders(name: str) -> list[str]:
     return name.split("/")[:-1]
+
+
+def _file(name: str) -> str:
+    return name.rpartition("/")[2]
 
 
 def _sort_out(source: Source, names: list[str], skipped: Skipped) -> tuple[list[str], dict[str, list[str]]]:
@@ -104,11 +117,17 @@ def _sort_out(source: Source, names: list[str], skipped: Skipped) -> tuple[list[
         suffix = read.suffix_of(name)
         if suffix in pictures.SUFFIXES:
             albums[name.rpartition("/")[0]].append(name)
-        elif suffix in read.UNREAD:
+        elif suffix not in read.SUFFIXES and read.UNREAD.search(name):
             skipped.append((name, read.why_unread(suffix)))
             models.append(name)
         elif suffix == ".zip":
             skipped.append((name, "a zip inside the data is not opened. Unzip it, or give it by itself"))
+        elif suffix in (".txt", ".csv"):
+            try:
+                if not PAPERWORK.fullmatch(_file(name)) and table.holds_points(source.load(name, HEAD_BYTES)):
+                    files.append(name)
+            except (ShapeError, *limits.MALFORMED) as error:
+                skipped.append((name, str(error)))
         elif suffix in read.SUFFIXES:
             grid = suffix == ".binvox" and SHAPENET_GRID.fullmatch(name)
             if not (grid and f"{grid[1]}.obj" in present):
@@ -146,7 +165,39 @@ def _file_entries(source: Source, name: str) -> list[Entry]:
     suffix = read.suffix_of(name)
     if suffix not in read.SUFFIXES:
         raise ShapeError(read.why_unread(suffix))
-    return [_entry(source, name, [name], partial(read.read_file, source, name))]
+    if suffix in hdf5.SUFFIXES:
+        return _hdf5_entries(source, name)
+    members = [name, *gltf.companions(source, name)] if suffix in gltf.SUFFIXES else [name]
+    return [_entry(source, name, members, partial(read.read_file, source, name))]
+
+
+def _hdf5_entries(source: Source, name: str) -> list[Entry]:
+    """One entry a row. PointNet's `shape_names.txt`, if it lies beside the file, names the classes."""
+    stamp, sets = source.stamp(name), hdf5.PointSets(source, name)
+    try:
+        classes = dict(enumerate(as_utf8(source.load(source.beside(name, "shape_names.txt"))).split()))
+    except ShapeError:
+        classes = {}
+
+    def row_digest(row: int) -> str:
+        return digest([sets.points(row).tobytes()])
+
+    entries = [
+        Entry(f"{name}/{row}", stamp, partial(sets.read, row), partial(row_digest, row))
+        for row in range(sets.count)
+    ]
+    for entry, value in zip(entries, sets.labels):
+        label = classes.get(value, value)
+        entry.label = label.decode(errors="replace") if isinstance(label, bytes) else str(label)
+    return entries
+
+
+def _split_hdf5(entries: list[Entry]) -> None:
+    """PointNet's files name their split, as in `ply_data_train0.h5`. That too must cover every shape."""
+    found = [HDF5_SPLIT.search(entry.name) for entry in entries]
+    if all(found):
+        for entry, match in zip(entries, filter(None, found)):
+            entry.split = entry.split or SPLITS[match[1].lower()]
 
 
 def _view_entry(source: Source, name: str, members: list[str]) -> Entry:
@@ -164,9 +215,7 @@ def _entry(source: Source, name: str, members: list[str], reader: Callable[[], S
 def _assign(entries: list[Entry], homes: list[list[str]]) -> None:
     """Give each entry the split and the class that its folders `homes` name."""
     depth = _split_depth(homes)
-    shared = {
-        tuple(home) for entry, home in zip(entries, homes) if not GENERIC.fullmatch(entry.name.split("/")[-1])
-    }
+    shared = {tuple(home) for entry, home in zip(entries, homes) if not GENERIC.fullmatch(_file(entry.name))}
     paths = []
     for entry, home in zip(entries, homes):
         path = list(home)

@@ -107,6 +107,13 @@ def runs(first: np.ndarray, sizes: np.ndarray, step: int = 1) -> np.ndarray:
     return np.repeat(first - step * (ends - sizes), sizes) + step * np.arange(sizes.sum())
 
 
+def strip(indices: np.ndarray) -> np.ndarray:
+    """The triangles [N - 2, 3] of a strip [N], all wound as the first is."""
+    faces = np.stack([indices[:-2], indices[1:-1], indices[2:]], axis=1)
+    faces[1::2] = faces[1::2, ::-1]
+    return faces
+
+
 def grid(cells: np.ndarray, origin: np.ndarray, cell: float, up: str | None = None) -> VoxelGrid:
     """Check `cells` bool [X, Y, Z] and their place."""
     limits.check(cells.size, limits.CELLS, "cells")

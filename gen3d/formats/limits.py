@@ -1,5 +1,8 @@
 """How large an input may be. Each limit is checked before the memory is taken."""
 
+import csv
+import struct
+
 from gen3d.errors import ShapeError
 
 FILE_BYTES = 3 * 2**30
@@ -14,6 +17,12 @@ COORDINATE = 1e30
 # Packed data may always grow to FREE_EXPANSION bytes, and past that to EXPANSION times its size.
 EXPANSION = 200
 FREE_EXPANSION = 64 * 2**20
+
+# What a structure that contradicts itself raises, in a library or on being indexed.
+MALFORMED: tuple[type[Exception], ...] = (
+    *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError),
+    *(struct.error, csv.Error),
+)
 
 
 def check(count: int, limit: int, what: str) -> None:

@@ -1,6 +1,7 @@
 """Geomview's OFF, with its C, N and ST variants and ModelNet's glued header."""
 
 import re
+from functools import partial
 
 import numpy as np
 
@@ -40,16 +41,13 @@ def parse(data: bytes) -> Shape:
     points = rows.points(np.arange(vertices))
     face_rows = np.arange(vertices, vertices + faces)
     first = rows.starts[vertices : vertices + faces]
-    sizes = rows.values[first]
-    whole = (sizes >= 0) & (sizes < rows.widths(face_rows)) & (sizes == np.floor(sizes))
-    rows.require(whole, face_rows, "expected a face: a count, then that many indices")
-    sizes = sizes.astype(np.int64)
+    sizes = rows.lengths(first, face_rows, "expected a face: a count, then that many indices")
     return build.mesh(
         points,
         rows.values[build.runs(first + 1, sizes)],
         sizes,
         blame_vertex=rows.error,
-        blame_face=lambda face, cause: rows.error(vertices + face, cause),
+        blame_face=partial(rows.error_after, vertices),
     )
 
 
@@ -60,8 +58,7 @@ def _free_form(rows: Rows, vertices: int, faces: int) -> Shape:
         first.append(at)
         at += 1 + int(rows.values[at])
     if len(first) < faces or at != len(rows.values):
-        cause = f"cut off: the header gives {vertices:,} vertices and {faces:,} faces, and the file ends at"
-        raise rows.error(len(rows) - 1, cause) if len(rows) else ShapeError(f"{cause} the header")
+        raise rows.cut_off(f"the header gives {vertices:,} vertices and {faces:,} faces")
     sizes = rows.values[first].astype(np.int64)
     corners = rows.values[build.runs(np.array(first, np.int64) + 1, sizes)]
     return build.mesh(rows.values[: 3 * vertices].reshape(-1, 3), corners, sizes)

@@ -1,16 +1,33 @@
 """Any file, folder of pictures or Python object to a checked shape."""
 
-import struct
+import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gen3d.errors import ShapeError
-from gen3d.formats import arrays, build, obj, off, pictures
+from gen3d.formats import (
+    arrays,
+    binvox,
+    build,
+    gltf,
+    hdf5,
+    limits,
+    obj,
+    off,
+    pcd,
+    pictures,
+    ply,
+    scene,
+    stl,
+    table,
+    threemf,
+)
 from gen3d.formats.shapes import Mesh, PointCloud, Shape, ViewSet, VoxelGrid
 from gen3d.formats.sources import Folder, Source
 from gen3d.storage import PathLike
@@ -18,21 +35,24 @@ from gen3d.storage import PathLike
 PARSERS: dict[str, Callable[[bytes], Shape]] = {
     ".off": off.parse,
     ".obj": obj.parse,
+    ".ply": ply.parse,
+    ".stl": stl.parse,
+    ".3mf": threemf.parse,
+    ".pcd": pcd.parse,
+    ".pts": partial(table.parse, counted=True),
+    ".xyz": table.parse,
+    ".txt": table.parse,
+    ".csv": table.parse,
     ".npy": arrays.parse,
+    ".binvox": binvox.parse,
 }
-SUFFIXES = frozenset(PARSERS)
-UNREAD = frozenset(
-    [".3dm", ".3ds", ".abc", ".amf", ".blend", ".brep", ".c4d", ".catpart", ".dae", ".drc", ".dwg", ".dxf", ".e57", ".f3d", ".fbx", ".fcstd", ".ifc", ".iges", ".igs", ".ipt", ".las", ".laz", ".lwo", ".max", ".ptx", ".scad", ".skp", ".sldasm", ".sldprt", ".step", ".stp", ".usd", ".usda", ".usdc", ".usdz", ".vdb", ".vox", ".vrml", ".vtk", ".vtp", ".vtu", ".wrl", ".x3d", ".x_t"]
-)
-# What a structure that contradicts itself raises, in a library or on being indexed.
-MALFORMED = (
-    ValueError,
-    LookupError,
-    TypeError,
-    AttributeError,
-    ArithmeticError,
-    RecursionError,
-    struct.error,
+SUFFIXES = frozenset((*PARSERS, *gltf.SUFFIXES, *hdf5.SUFFIXES))
+# 3D files that are not read, and so are listed as skipped.
+UNREAD = re.compile(
+    r"\.(3dm|3ds|abc|amf|blend|brep|c4d|catpart|dae|drc|dwg|dxf|e57|f3d|fbx|fcstd|ifc|iges|igs|ipt|las|laz|lwo"
+    r"|max|ptx|scad|skp|sldasm|sldprt|step|stp|usd[acz]?|vdb|vox|vrml|vt[kpu]|wrl|x3d|x_[tb]"
+    r"|(off|obj|ply|stl|glb|xyz|pcd|binvox|tar)\.(gz|bz2|xz)|tar|tgz|7z|rar)$",
+    re.I,
 )
 
 
@@ -60,7 +80,7 @@ def named(name: str) -> Iterator[None]:
         raise ShapeError(f"{name}: {error}.") from None
     except MemoryError:
         raise ShapeError(f"{name}: there is not enough memory to read it.") from None
-    except MALFORMED as error:
+    except limits.MALFORMED as error:
         raise ShapeError(f"{name}: it is malformed ({type(error).__name__}: {str(error)[:200]}).") from error
 
 
@@ -69,6 +89,11 @@ def read_file(source: Source, name: str) -> Shape:
     suffix = suffix_of(name)
     if suffix not in SUFFIXES:
         raise ShapeError(why_unread(suffix))
+    if suffix in hdf5.SUFFIXES:
+        sets = hdf5.PointSets(source, name)
+        if sets.count > 1:
+            raise ShapeError(f"it holds {sets.count:,} shapes, and one is needed here")
+        return sets.read(0)
     data = source.load(name)
     if not data:
         raise ShapeError("the file is empty")
@@ -76,6 +101,8 @@ def read_file(source: Source, name: str) -> Shape:
         raise ShapeError("line 1: it is a Git LFS pointer, not the file itself. Run `git lfs pull`")
     if data[:200].lstrip().lower().startswith((b"<!doctype html", b"<html")):
         raise ShapeError("line 1: it is a web page, not a shape. Download it again")
+    if suffix in gltf.SUFFIXES:
+        return gltf.parse(data, lambda relative: source.load(source.beside(name, relative)))
     return PARSERS[suffix](data)
 
 
@@ -115,16 +142,17 @@ def from_object(x: Any) -> Shape:
             return pictures.view_set(x.images, x.up)
         trimesh = sys.modules.get("trimesh")  # whoever holds one of its objects has imported it
         if trimesh and isinstance(x, trimesh.Scene):
-            parts = x.dump()
-            meshes = [part for part in parts if isinstance(part, trimesh.Trimesh)]
-            if not meshes:
-                return build.cloud(np.concatenate([np.empty((0, 3))] + [part.vertices for part in parts]))
-            return _triangles(
-                *trimesh.util.append_faces([m.vertices for m in meshes], [m.faces for m in meshes])
+            placed = [x.graph[node] for node in x.graph.nodes_geometry]
+            return scene.join(
+                [(scene.checked(*_arrays(x.geometry[key])), matrix) for matrix, key in placed], None
             )
         if trimesh and isinstance(x, trimesh.Trimesh | trimesh.PointCloud):
-            return _triangles(x.vertices, getattr(x, "faces", np.empty((0, 3))))
+            return _triangles(*_arrays(x))
         return arrays.from_array(np.asarray(x.detach().cpu() if hasattr(x, "detach") else x))
+
+
+def _arrays(geometry: Any) -> scene.Part:
+    return np.asarray(geometry.vertices), np.asarray(getattr(geometry, "faces", ())).reshape(-1, 3)
 
 
 def _triangles(vertices: Any, faces: Any, up: str | None = None) -> Shape:

@@ -11,13 +11,14 @@ import zlib
 from collections import deque
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Protocol
+from typing import BinaryIO, Protocol
 
 from gen3d.errors import ShapeError
 from gen3d.formats import limits
 from gen3d.storage import MARKER
 
 Skipped = list[tuple[str, str]]
+OUTSIDE = "it lies outside the file's own folder, so it is not read"
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError, OSError)
 
 
@@ -26,6 +27,9 @@ class Source(Protocol):
 
     def names(self) -> tuple[list[str], Skipped]:
         """The files, less hidden ones and our own outputs; and what could not be listed, with why."""
+
+    def open(self, name: str) -> BinaryIO:
+        """A file, to seek and read in."""
 
     def load(self, name: str, most: int | None = None) -> bytes:
         """A file's content, or its first `most` bytes."""
@@ -47,15 +51,11 @@ def is_hidden(part: str) -> bool:
     return part.startswith((".", "~$")) or part.upper() in ("__MACOSX", "@EADIR", "$RECYCLE.BIN")
 
 
-def _outside(relative: str) -> ShapeError:
-    return ShapeError(f"it refers to {relative[:200]!r}, which is outside its own folder")
-
-
 def _join(name: str, relative: str) -> str:
     parts: list[str] = []
     for i, part in enumerate(relative.replace("\\", "/").split("/")):
         if ":" in part or (part == ".." and not parts) or (i == 0 and not part):
-            raise _outside(relative)
+            raise ShapeError(OUTSIDE)
         if part == "..":
             parts.pop()
         elif part not in ("", "."):
@@ -100,15 +100,21 @@ class Folder:
                     names.append(prefix + item.name)
         return names, skipped
 
-    def load(self, name: str, most: int | None = None) -> bytes:
+    def open(self, name: str) -> BinaryIO:
         path = self.root / name
         try:
             status = path.stat()
             if not stat.S_ISREG(status.st_mode):
                 raise ShapeError("it is not a regular file")
             limits.check(status.st_size, limits.FILE_BYTES, "bytes")
-            with path.open("rb") as file:
-                return file.read(most)
+            return path.open("rb")
+        except OSError as error:
+            raise ShapeError(f"it cannot be opened: {error.strerror}") from None
+
+    def load(self, name: str, most: int | None = None) -> bytes:
+        try:
+            with self.open(name) as file:
+                return file.read(None if most is None else min(most, os.fstat(file.fileno()).st_size))
         except OSError as error:
             raise ShapeError(f"it cannot be read: {error.strerror}") from None
 
@@ -117,7 +123,7 @@ class Folder:
         joined, path = _join(name, relative), self.root / name
         target = Path(os.path.realpath(self.root / joined))
         if not any(target.is_relative_to(home) for home in (path.parent.resolve(), path.resolve().parent)):
-            raise _outside(relative)
+            raise ShapeError(OUTSIDE)
         return joined
 
     def stamp(self, name: str) -> str:
@@ -158,6 +164,9 @@ class Archive:
                 names.append(name)
         return names, skipped
 
+    def open(self, name: str) -> BinaryIO:
+        return io.BytesIO(self.load(name))
+
     def load(self, name: str, most: int | None = None) -> bytes:
         info = self.members.get(name)
         if info is None:
@@ -172,7 +181,7 @@ class Archive:
             with self._lock:  # opening and closing count the archive's users, with no lock of their own
                 member = self._zip.open(info)
             try:
-                return member.read(info.file_size if most is None else most)
+                return member.read(min(info.file_size, most or info.file_size))
             finally:
                 with self._lock:
                     member.close()

@@ -49,6 +49,24 @@ class Rows:
         feeds, returns, both = (self.data.count(end, 0, self.offsets[row]) for end in (b"\n", b"\r", b"\r\n"))
         return ShapeError(f"line {feeds + returns - both + 1}: {cause}: {self.text(row)[:60]!r}")
 
+    def error_after(self, first: int, index: int, cause: str) -> ShapeError:
+        """The error for a row counted from `first`."""
+        return self.error(first + index, cause)
+
+    def cut_off(self, cause: str) -> ShapeError:
+        """The error for a file that ends too soon."""
+        if not len(self):
+            return ShapeError(f"cut off: {cause}, and nothing follows the header")
+        return self.error(len(self) - 1, f"cut off: {cause}, and the file ends at")
+
+    def lengths(self, at: np.ndarray, rows: np.ndarray, cause: str) -> np.ndarray:
+        """The lengths of the lists that begin with one at `values[at]`, and must fit in their `rows`."""
+        sizes = self.values[at]
+        self.require(
+            (sizes >= 0) & (sizes < self.starts[rows + 1] - at) & (sizes == np.floor(sizes)), rows, cause
+        )
+        return sizes.astype(np.int64)
+
     def require(self, good: np.ndarray, rows: np.ndarray, cause: str) -> None:
         """Raise for the first of `rows` [N] that is not `good` [N]."""
         if not good.all():
