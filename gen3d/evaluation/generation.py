@@ -7,30 +7,24 @@ import numba
 import numpy as np
 from scipy.spatial.distance import jensenshannon
 
+from gen3d.geometry.proximity import median_order
+
 LEAF = 32  # points that are compared, or skipped, together
 JSD_GRID = 28
 
 
-def _leaves(clouds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _leaves(clouds: np.ndarray) -> tuple[np.ndarray, ...]:
     """Split clouds [A, P, 3] at medians into L compact leaves each, repeating points to fill them.
 
     Gives the points [A, L, 3 * LEAF] (all x, all y, all z), their weights in the mean
     [A, L, LEAF], and each leaf's lowest and highest corner [A, 6, L].
     """
     count, size, _ = clouds.shape
-    depth = ((size - 1) // LEAF).bit_length()
-    slots = np.arange(LEAF << depth)
-    rows = np.empty((count, 4, len(slots)), np.float32)
-    rows[:, :3] = clouds[:, slots % size].transpose(0, 2, 1)
-    rows[:, 3] = (slots < size) / size
-    for level in range(depth):
-        parts = rows.reshape(count, 4, 1 << level, -1)
-        widest = np.ptp(parts[:, :3], axis=3, keepdims=True).argmax(1, keepdims=True)
-        rows = np.take_along_axis(parts, np.take_along_axis(parts, widest, 1).argsort(3), 3)
-    rows = rows.reshape(count, 4, -1, LEAF)
-    points = rows[:, :3].transpose(0, 2, 1, 3).reshape(count, -1, 3 * LEAF)
-    boxes = np.concatenate([rows[:, :3].min(3), rows[:, :3].max(3)], 1)
-    return np.ascontiguousarray(points), np.ascontiguousarray(rows[:, 3]), np.ascontiguousarray(boxes)
+    slots = median_order(clouds, LEAF)
+    points = clouds[np.arange(count)[:, None, None], slots % size].swapaxes(2, 3)
+    boxes = np.concatenate([points.min(3), points.max(3)], 2).swapaxes(1, 2)
+    parts = points.reshape(count, -1, 3 * LEAF), (slots < size) / size, boxes
+    return tuple(np.ascontiguousarray(part, np.float32) for part in parts)
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
