@@ -1,0 +1,39 @@
+"""Re-ranking on a collection's own neighbour graph.
+
+Each vector is averaged with its nearest neighbours, twice. That pulls the members of a family
+together, so that a query also finds the neighbours of its neighbours.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from gen3d.evaluation.neighbours import nearest, unit
+
+NEIGHBOURS = 6  # counting the shape itself
+SHAPES_PER_NEIGHBOUR = 10  # a small collection gets fewer, or all of it would blur into one
+PLAIN_SHARE = 0.3  # of the score, that comes from the vectors as they are
+
+
+def link(features: np.ndarray) -> np.ndarray:
+    """The rows [N, K] nearest to each of `features` [N, D], which include itself or its equals."""
+    return nearest(features, features, min(NEIGHBOURS, 1 + len(features) // SHAPES_PER_NEIGHBOUR))[1]
+
+
+class NeighbourGraph:
+    """Unit `features` [N, D] and the `neighbours` [N, K] that `link` gave them."""
+
+    def __init__(self, features: np.ndarray, neighbours: np.ndarray) -> None:
+        count, self._width = neighbours.shape
+        starts = np.arange(count + 1) * self._width
+        edges = csr_array((np.ones(neighbours.size, np.float32), neighbours.ravel(), starts), (count, count))
+        self._features = features
+        self._once = unit(edges @ features)
+        self._twice = unit(edges @ self._once)
+
+    def scores(self, query: np.ndarray) -> np.ndarray:
+        """How like a unit `query` [D] each shape is [N], at most 1. The nearest one stays first."""
+        plain = self._features @ query
+        near = np.argpartition(-plain, self._width - 1)[: self._width]
+        scores = PLAIN_SHARE * plain + (1 - PLAIN_SHARE) * (self._twice @ unit(self._once[near].sum(0)))
+        scores[plain.argmax()] = scores.max() + 1e-6
+        return scores.clip(max=1)
