@@ -21,6 +21,11 @@ class Pose:
     turn_axis: int | None = None  # None: they face one way
 
 
+def turn_plane(axis: int) -> tuple[int, int]:
+    """A quarter turn about `axis` takes the first of these axes to the second."""
+    return (axis + 1) % 3, (axis + 2) % 3
+
+
 @dataclass(frozen=True)
 class Warp:
     """For each of B shapes: swap the axes of `plane` or not, then scale each axis (by sign too), then shift."""
@@ -37,7 +42,7 @@ class Warp:
 
     def turned(self, turns: Tensor, axis: int) -> "Warp":
         """The same, after `turns` [B] quarter turns about `axis`."""
-        a, b = (axis + 1) % 3, (axis + 2) % 3
+        a, b = turn_plane(axis)
         scale = self.scale.clone()
         scale[:, a] *= 1 - 2 * ((turns == 1) | (turns == 2)).float()
         scale[:, b] *= 1 - 2 * (turns >= 2).float()
@@ -174,8 +179,8 @@ def augment_views(views: Tensor, how: Augment, pose: Pose, count: int = 12) -> T
     linear = _uprighting(axis, device)[cameras.flatten()] * scale
     reach = 2 * how.shift
     shift = torch.randint(-reach, reach + 1, (len(pictures), 2), device=device) * 2 / side
-    centres = _centres(side, device)[:, None]
-    across, down = centres * linear[:, None, :, 0] + shift[:, None], centres * linear[:, None, :, 1]
-    grid = across[:, None] + down[:, :, None]
+    centres = _centres(side, device)
+    across, down = linear[..., :1] * centres + shift[..., None], linear[..., 1:] * centres
+    grid = (across[:, :, None] + down[..., None]).movedim(1, -1)
     pictures = F.grid_sample(pictures[:, None], grid, align_corners=False)[:, 0]
     return (_cut_grid(pictures, how.cut) if how.cut else pictures).view(shapes, count, side, side)

@@ -87,6 +87,11 @@ class Dataset:
         ids = np.asarray(ids, int)
         return replace(self, records=[self.records[i] for i in ids], rows=self.rows[ids])
 
+    def joined(self, *others: "Dataset") -> "Dataset":
+        """With other parts of the same dataset after it."""
+        records = [record for part in (self, *others) for record in part.records]
+        return replace(self, records=records, rows=np.concatenate([part.rows for part in (self, *others)]))
+
     def where(self, keep: Callable[[Record], bool]) -> "Dataset":
         return self.subset([i for i, record in enumerate(self.records) if keep(record)])
 

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from gen3d.data.augment import Pose
+from gen3d.data.augment import Pose, turn_plane
 from gen3d.data.batches import Batches
 
 SURVEYED = 800
@@ -23,7 +23,7 @@ def _sketches(data: Batches, most: int | None = None) -> Tensor:
 
 
 def _turned(sketches: Tensor, turns: int, axis: int) -> Tensor:
-    return sketches.rot90(turns, ((axis + 1) % 3 + 1, (axis + 2) % 3 + 1)).flatten(1)
+    return sketches.rot90(turns, [a + 1 for a in turn_plane(axis)]).flatten(1)
 
 
 def survey(data: Batches) -> tuple[Pose, float]:

@@ -31,6 +31,7 @@ class Model:
     resolution: Resolution
     up: str  # for files whose format fixes no axis
     sources: list[str]  # what it can read a shape from, besides "all"
+    plain_width = 0  # where there is a graph step: how many of the features come before it
     pose_free = False  # its features are the same however a shape is turned
 
     @property
@@ -42,7 +43,10 @@ class Model:
         """Write a copy that `gen3d.load` opens."""
         raise NotImplementedError
 
-    def _vectors(self, data: Dataset, source: str) -> tuple[np.ndarray, np.ndarray]:
+    def vectors_by_source(
+        self, data: Dataset, sources: list[str]
+    ) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """Features and descriptors from each source. A shape's row means nothing where it lacks the source."""
         raise NotImplementedError
 
     def prepare(self, shapes: Shapes, up: str | None = None, classes: Sequence[str] | None = None) -> Dataset:
@@ -86,7 +90,7 @@ class Model:
         self.needs(source)
         data = self.prepare(shapes, up)
         self.check(data, source)
-        return Embedding(data.names, *self._vectors(data, source))
+        return Embedding(data.names, *self.vectors_by_source(data, [source])[source])
 
     def embed(self, shapes: Shapes, source: str = "all", up: str | None = None) -> np.ndarray:
         """Unit features [N, D], one row per shape."""

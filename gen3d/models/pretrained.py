@@ -36,18 +36,20 @@ class Pretrained(Model):
     def save(self, folder: Path) -> None:
         storage.write_manifest(folder / "config.json", "run", {"pretrained": self.weights})
 
-    def _vectors(self, data: Dataset, source: str) -> tuple[np.ndarray, np.ndarray]:
+    def vectors_by_source(
+        self, data: Dataset, sources: list[str]
+    ) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         shapes, parts = data.shapes(), []
         with console.progress("Looking at the shapes", len(data)) as update:
             while lot := list(islice(shapes, 64)):
                 parts.append(self.images.describe(lot, data.up))
                 update(64 * len(parts))
         features, descriptors = map(np.concatenate, zip(*parts))
-        return features, descriptors
+        return dict.fromkeys(sources, (features, descriptors))
 
     def vectors(self, data: Dataset) -> np.ndarray:
         """What a trained run joins to its own features."""
-        return self._vectors(data, "all")[1]
+        return self.describe(data).descriptors
 
     def features(self, shapes: Sequence[Shape], up: str | None = None) -> np.ndarray:
         return self.images.describe(shapes, up or self.up)[0]

@@ -15,12 +15,13 @@ from gen3d.data.batches import Batch, Batches
 from gen3d.data.dataset import Dataset
 from gen3d.errors import Gen3dError, unknown
 from gen3d.evaluation.iou import iou
+from gen3d.formats.axes import UPRIGHT
 from gen3d.formats.shapes import Mesh, PointCloud, Shape, ViewSet, VoxelGrid
 from gen3d.geometry.frame import Frame, grid_from_unit
 from gen3d.geometry.represent import represent
 from gen3d.geometry.sample import sample_points
 from gen3d.geometry.voxelise import fill
-from gen3d.methods import METHODS
+from gen3d.methods import METHODS, Sat
 from gen3d.models.base import Model, Shapes
 from gen3d.models.pretrained import Pretrained
 from gen3d.nets import REPRESENTATIONS, Decoder, Encoder
@@ -77,6 +78,8 @@ class Trained(Model):
         self.method.facts = state["facts"]
         self.runtime.place(self.method.eval())
         self.sources = [] if settings.method == "wgan" else list(self.method.encoders)
+        if isinstance(self.method, Sat) and len(self.method.graph.bank):
+            self.plain_width = self.method.graph.bank.shape[1]
         self.sample_frame = Frame(
             np.zeros(3), self.config.data["sample_scale"], self.config.data["sample_up"]
         )
@@ -128,9 +131,6 @@ class Trained(Model):
     @cached_property
     def _teacher(self) -> Pretrained:
         return Pretrained(self.settings.graph.pretrained, str(self.runtime.device))
-
-    def _vectors(self, data: Dataset, source: str) -> tuple[np.ndarray, np.ndarray]:
-        return self.vectors_by_source(data, [source])[source]
 
     @torch.no_grad()
     def vectors_by_source(
@@ -240,6 +240,42 @@ class Trained(Model):
         if len(meshes) < count:
             console.note(f"{count - len(meshes)} of {count} samples came out empty.")
         return meshes
+
+    def between(
+        self, a: Shapes, b: Shapes, steps: int, source: str = "all", up: str | None = None
+    ) -> Iterator[Shape | None]:
+        """Meshes from `a` to `b`, which for a GAN are seeds. They move from one's frame to the other's."""
+        if steps < 2:
+            raise Gen3dError("There must be at least 2 steps, one for each end.")
+        t = torch.linspace(0, 1, steps, device=self.runtime.device)
+        if not self.sources:
+            if not (str(a).isdecimal() and str(b).isdecimal()):
+                raise Gen3dError(f"A GAN goes between two seeds, such as 0 and 1, and not '{a}' and '{b}'.")
+            first, last = (self.noise(1, int(seed)) for seed in (a, b))
+            noise = torch.lerp(first, last, t[:, None])
+            # A straight line would sag toward the origin, where the generator has never been.
+            return self.sampled_meshes(
+                noise / noise.norm(dim=1, keepdim=True) * torch.lerp(first.norm(), last.norm(), t)[:, None]
+            )
+        ends = [self.prepare(str(end) if isinstance(end, int) else end, up) for end in (a, b)]
+        if any(len(end) != 1 for end in ends):
+            raise Gen3dError("Each end must be one shape, and not a folder of them.")
+        start, stop = (end.records[0].frame for end in ends)
+        stop_centre = UPRIGHT[start.up].T @ UPRIGHT[stop.up] @ stop.centre
+        frames = (
+            Frame(
+                start.centre + (stop_centre - start.centre) * at,
+                start.scale + (stop.scale - start.scale) * at,
+                start.up,
+            )
+            for at in t.tolist()
+        )
+        first, last = (self.latents(end, source) for end in ends)
+        return map(placed, self.decode(self.method.blend(first, last, t), "mesh", source), frames)
+
+    def interpolate(self, a: Shapes, b: Shapes, steps: int = 8) -> "list[trimesh.Trimesh | None]":
+        """The meshes on the way from `a` to `b`, both included. For a GAN, those are seeds."""
+        return [familiar(mesh) for mesh in self.between(a, b, steps)]
 
     def collapsed(self, training: Dataset) -> bool:
         """Whether samples are mostly empty, or differ from each other far less than training shapes do."""
