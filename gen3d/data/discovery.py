@@ -126,7 +126,7 @@ def _sort_out(source: Source, names: list[str], skipped: Skipped) -> tuple[list[
             try:
                 if not PAPERWORK.fullmatch(_file(name)) and table.holds_points(source.load(name, HEAD_BYTES)):
                     files.append(name)
-            except (ShapeError, *limits.MALFORMED) as error:
+            except limits.REFUSED as error:
                 skipped.append((name, str(error)))
         elif suffix in read.SUFFIXES:
             grid = suffix == ".binvox" and SHAPENET_GRID.fullmatch(name)

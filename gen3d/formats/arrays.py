@@ -2,6 +2,7 @@
 
 import io
 import math
+from tokenize import TokenError
 
 import numpy as np
 from numpy.lib import format as npy
@@ -49,12 +50,15 @@ def from_array(array: np.ndarray) -> Shape:
 def parse(data: bytes) -> Shape:
     """The shape in an NPY file. The header is believed only as far as the bytes go."""
     stream = io.BytesIO(data)
-    header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
-    shape, fortran, dtype = header(stream)
+    try:
+        header = npy.read_array_header_1_0 if npy.read_magic(stream) == (1, 0) else npy.read_array_header_2_0
+        shape, fortran, dtype = header(stream)
+    except (ValueError, SyntaxError, TokenError):
+        raise ShapeError("cut off, or not NPY: its header cannot be read") from None
     if dtype.hasobject:
         raise ShapeError("it holds pickled objects, which are never loaded")
     count = math.prod(shape)
-    if count * dtype.itemsize > len(data) - stream.tell():
+    if count < 0 or count * dtype.itemsize > len(data) - stream.tell():
         raise ShapeError(f"cut off: {len(data):,} bytes cannot hold an array of shape {shape}")
     array = np.frombuffer(data, dtype, count, stream.tell()).reshape(shape, order="F" if fortran else "C")
     if {"x", "y", "z"} <= set(dtype.names or ()):

@@ -65,10 +65,10 @@ def mesh(
         _triples(len(corners)) if sizes is None else np.concatenate([[0], np.cumsum(sizes, dtype=np.int64)])
     )
     indices = _indices(corners, starts, len(vertices), blame_face or _numbered("face"))
-    vertices = np.require(vertices, np.float64, "CAW")
+    vertices = np.require(vertices, np.float64, ["C", "A", "W"])
     _check_finite(vertices, blame_vertex or _numbered("vertex"), indices)
 
-    indices = triangles.weld(vertices).take(indices)
+    triangles.weld(vertices, indices)
     faces = indices.reshape(-1, 3) if sizes is None else triangles.triangulate(vertices, indices, starts)
     if faces is None:
         raise ShapeError("its concave polygons have too many corners. Export it as triangles")
@@ -76,13 +76,7 @@ def mesh(
     keep &= triangles.areas(vertices, faces) > limits.COORDINATE**-2
     if not keep.any():
         raise ShapeError("it has no size: none of its faces has any area")
-    if not keep.all():
-        faces = faces.compress(keep, axis=0)
-    used = np.zeros(len(vertices), bool)
-    used[faces] = True
-    if not used.all():
-        vertices, faces = vertices.compress(used, axis=0), (np.cumsum(used, dtype=np.int32) - 1).take(faces)
-    return Mesh(vertices, faces, up)
+    return Mesh(*triangles.compact(vertices, faces, keep), up)
 
 
 def _triples(corners: int) -> np.ndarray:
@@ -97,14 +91,6 @@ def _indices(corners: np.ndarray, starts: np.ndarray, count: int, blame: Blame) 
     good = (corners >= 0) & (corners < count) & (corners == np.floor(corners))
     face = int(np.searchsorted(starts, good.argmin(), "right")) - 1
     raise blame(face, f"a face's index names none of the {count:,} vertices")
-
-
-def runs(first: np.ndarray, sizes: np.ndarray, step: int = 1) -> np.ndarray:
-    """Positions `first[i] + step * k` for k below `sizes[i]`, one run after another."""
-    if len(sizes) and 0 < sizes[0] <= 4 and (sizes == sizes[0]).all():
-        return np.stack([first + step * k for k in range(sizes[0])], axis=1).reshape(-1)
-    ends = np.cumsum(sizes)
-    return np.repeat(first - step * (ends - sizes), sizes) + step * np.arange(sizes.sum())
 
 
 def strip(indices: np.ndarray) -> np.ndarray:

@@ -53,7 +53,7 @@ def companions(source: Source, name: str) -> list[str]:
         return sorted(
             source.beside(name, unquote(uri)) for uri in uris if uri and not uri.startswith("data:")
         )
-    except (ShapeError, *limits.MALFORMED):
+    except limits.REFUSED:
         return []
 
 

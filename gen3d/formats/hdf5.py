@@ -56,7 +56,7 @@ class PointSets:
         try:
             with self._source.open(self._name) as stream, h5py.File(stream) as file:
                 yield file
-        except (OSError, RuntimeError, *limits.MALFORMED) as error:
+        except (OSError, RuntimeError, ValueError, LookupError, TypeError, ArithmeticError) as error:
             raise ShapeError(f"it is cut off, or not HDF5 ({error})") from None
 
 

@@ -23,6 +23,7 @@ MALFORMED: tuple[type[Exception], ...] = (
     *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError),
     *(struct.error, csv.Error),
 )
+REFUSED: tuple[type[Exception], ...] = (ShapeError, *MALFORMED)
 
 
 def check(count: int, limit: int, what: str) -> None:

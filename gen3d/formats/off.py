@@ -44,7 +44,7 @@ def parse(data: bytes) -> Shape:
     sizes = rows.lengths(first, face_rows, "expected a face: a count, then that many indices")
     return build.mesh(
         points,
-        rows.values[build.runs(first + 1, sizes)],
+        rows.runs(first + 1, sizes),
         sizes,
         blame_vertex=rows.error,
         blame_face=partial(rows.error_after, vertices),
@@ -60,5 +60,5 @@ def _free_form(rows: Rows, vertices: int, faces: int) -> Shape:
     if len(first) < faces or at != len(rows.values):
         raise rows.cut_off(f"the header gives {vertices:,} vertices and {faces:,} faces")
     sizes = rows.values[first].astype(np.int64)
-    corners = rows.values[build.runs(np.array(first, np.int64) + 1, sizes)]
+    corners = rows.runs(np.array(first, np.int64) + 1, sizes)
     return build.mesh(rows.values[: 3 * vertices].reshape(-1, 3), corners, sizes)

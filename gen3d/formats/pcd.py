@@ -64,9 +64,9 @@ def _text(data: bytes, begin: int, count: int, width: int, columns: tuple[int, .
     if len(rows) > count:
         raise rows.error(count, f"more follows the header's {count:,} points")
     every = np.arange(count)
-    rows.require(rows.widths(every) == width, every, f"expected {width} values")
+    rows.require(rows.widths == width, every, f"expected {width} values")
     points = rows.points(every, columns)
-    for row in np.flatnonzero(np.isnan(points).any(axis=1)):
+    for row in np.flatnonzero(np.isnan(points).any(axis=1)).tolist():
         if "nan" not in rows.text(row).lower():
             raise rows.error(row, "a coordinate is not a number")
     return points
@@ -87,13 +87,13 @@ def _lzf(packed: np.ndarray, out: np.ndarray) -> int:
     """Undo LZF. Returns the bytes written, or -1 if anything points out of range."""
     i = at = 0
     while i < len(packed):
-        control = np.int64(packed[i])
+        control = int(np.int64(packed[i]))
         literal, long = control < 32, control >> 5 == 7
         taken = control + 2 if literal else 3 if long else 2
         if i + taken > len(packed):
             return -1
-        length = control + 1 if literal else (control >> 5) + 2 + (np.int64(packed[i + 1]) if long else 0)
-        back = 0 if literal else ((control & 31) << 8) + np.int64(packed[i + taken - 1]) + 1
+        length = control + 1 if literal else (control >> 5) + 2 + (packed[i + 1] if long else 0)
+        back = 0 if literal else ((control & 31) << 8) + packed[i + taken - 1] + 1
         if at + length > len(out) or back > at:
             return -1
         for k in range(length):

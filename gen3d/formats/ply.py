@@ -10,7 +10,7 @@ from numba import njit
 from gen3d.errors import ShapeError
 from gen3d.formats import build, limits
 from gen3d.formats.shapes import Shape
-from gen3d.formats.text import Rows, as_utf8, scan
+from gen3d.formats.text import Rows, as_utf8, copy_runs, scan
 
 TYPES = {"char": "i1", "uchar": "u1", "short": "i2", "ushort": "u2", "int": "i4", "uint": "u4"}
 TYPES |= {"float": "f4", "double": "f8", "float16": "f2", "float32": "f4", "float64": "f8"}
@@ -111,7 +111,7 @@ def _text_columns(rows: Rows, first: int, element: Element) -> Columns:
         if prop.length is not None:
             sizes = rows.lengths(at, own, cause)
             if element.wants(prop):
-                columns = {"corners": rows.values[build.runs(at + 1, sizes)], "sizes": sizes}
+                columns = {"corners": rows.runs(at + 1, sizes), "sizes": sizes}
             at = at + sizes
         elif element.wants(prop):
             columns[prop.name] = rows.values[at]
@@ -147,8 +147,10 @@ def _binary_columns(data: bytes, at: int, element: Element) -> tuple[Columns, in
             if sizes.min() < 0 or prop.length.kind == "f":
                 raise ShapeError("a face's count of corners is not a whole number above 0")
             limits.check(int(sizes.sum()), 3 * limits.FACES, "corners")
-            corners = build.runs(places + least[i], sizes, prop.dtype.itemsize)
-            columns = {"corners": _gather(data, prop.dtype, corners), "sizes": sizes}
+            corners = np.empty(sizes.sum(), prop.dtype)
+            step = prop.dtype.itemsize
+            copy_runs(np.frombuffer(data, np.uint8), places + least[i], sizes * step, corners.view(np.uint8))
+            columns = {"corners": corners, "sizes": sizes}
         elif wanted:
             columns[prop.name] = _gather(data, prop.dtype, places)
     return columns, end

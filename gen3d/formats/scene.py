@@ -11,13 +11,14 @@ from gen3d.formats.shapes import Shape
 
 Node = TypeVar("Node", bound=Hashable)
 Part = tuple[np.ndarray, np.ndarray]  # vertices [V, 3] and faces [F, 3], of which there may be none
-Placed = tuple[Node, np.ndarray]  # with a matrix [4, 4] that acts on columns
 DEPTH = 1000
 
 
-def walk(roots: Iterable[Placed], children: Callable[[Node], list[Placed]]) -> list[Placed]:
-    """Every node under `roots`, each time it is used, with its matrix to the world."""
-    found: list[Placed] = []
+def walk(
+    roots: Iterable[tuple[Node, np.ndarray]], children: Callable[[Node], list[tuple[Node, np.ndarray]]]
+) -> list[tuple[Node, np.ndarray]]:
+    """Every node under `roots`, each time it is used, with its matrix [4, 4] to the world."""
+    found: list[tuple[Node, np.ndarray]] = []
     level = list(roots)
     for _ in range(DEPTH):
         found += level
@@ -46,7 +47,8 @@ def join(placed: list[tuple[Part, np.ndarray]], up: str | None) -> Shape:
     limits.check(sum(len(vertices) for (vertices, _), _ in placed), 3 * limits.FACES, "vertices")
     all_vertices, all_faces, count = [np.empty((0, 3))], [np.empty((0, 3), np.int32)], 0
     for (vertices, faces), matrix in placed:
-        all_vertices.append(vertices @ matrix[:3, :3].T + matrix[:3, 3])
+        moved = not np.array_equal(matrix, np.eye(4))
+        all_vertices.append(vertices @ matrix[:3, :3].T + matrix[:3, 3] if moved else vertices)
         all_faces.append((faces[:, ::-1] if np.linalg.det(matrix[:3, :3]) < 0 else faces) + count)
         count += len(vertices)
     return build.mesh(np.concatenate(all_vertices), np.concatenate(all_faces), up=up)

@@ -114,7 +114,7 @@ class Folder:
     def load(self, name: str, most: int | None = None) -> bytes:
         try:
             with self.open(name) as file:
-                return file.read(None if most is None else min(most, os.fstat(file.fileno()).st_size))
+                return file.read(-1 if most is None else min(most, os.fstat(file.fileno()).st_size))
         except OSError as error:
             raise ShapeError(f"it cannot be read: {error.strerror}") from None
 

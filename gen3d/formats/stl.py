@@ -37,7 +37,7 @@ def _text(data: bytes) -> Shape:
     rows = scan(data)
     most = np.where(rows.keywords == keyword("facet"), 5, np.where(rows.keywords == keyword("vertex"), 4, 2))
     named = np.isin(rows.keywords, [keyword("solid"), keyword("endsolid")])
-    if len(rows) == 1 or (~named & (np.diff(rows.starts) > most)).any():
+    if len(rows) == 1 or (~named & (rows.widths > most)).any():
         rows = scan(WORDS.sub(b"\n", data))  # the format lets several statements share a line
     if not rows.text(len(rows) - 1).lower().replace(" ", "").startswith("endsolid"):
         raise rows.cut_off("'endsolid' is missing")

@@ -23,8 +23,13 @@ GROUPED = {
     mark: re.compile(rf"[-+]?[1-9][0-9]{{0,2}}(?:[{mark}][0-9]{{3}})+(?:[{point}][0-9]*)?")
     for mark, point in (",.", ".,")
 }
+COMMENT = re.compile(r'[ \t"]*(//|%|#(?!N/A|[A-Z/0]+[!?]))')  # a spreadsheet's #N/A is a missing value
+SPACED_COMMAS = re.compile(r"[0-9]\s+[-+]?[0-9]+,[0-9]+\s+[-+]?[0-9]")  # as in "1,5 2,5 3,5"
 UNIT = re.compile(r"\s*[(\[][^)\]]*[)\]]")
-AFFIX = r"(?:(?:pos|position|point|points|coord|coords|coordinate|vertex|p)[ _.:-]?)?(?:{})(?:[ _./-]?(?:coord\w*|pos\w*|[mc]?m|in|ft))?"
+AFFIX = (
+    r"(?:(?:pos|position|points?|coords?|coordinate|vertex|p)[ _.:-]?)?(?:{})"
+    r"(?:[ _./-]?(?:coord\w*|pos\w*|[mc]?m|in|ft))?"
+)
 AXES = [
     re.compile(AFFIX.format(names), re.I)
     for names in ("x|easting|points:0", "y|northing|points:1", "z|elevation|points:2")
@@ -63,17 +68,18 @@ def _plain(cell: str) -> str:
 
 
 def _is_blank(line: str) -> bool:
-    return not line.strip(' \t,;|"\u00a0\x1a') or line.lstrip(' \t"').startswith(("#", "//", "%"))
+    return not line.strip(' \t,;|"\u00a0\x1a') or bool(COMMENT.match(line))
 
 
 def _dialect(line: str) -> tuple[str, int] | None:
     """The first delimiter that gives three numbers, and the column of the first."""
     for delimiter in DELIMITERS:
         numbers = [i for i, cell in enumerate(_cells(line, delimiter)) if NUMBER.fullmatch(_plain(cell))]
-        # In "1, 2, 3" the commas delimit, and in "1,5 2,5 3,5" they do not: there too few cells are numbers.
-        if len(numbers) >= 3 and not (
-            delimiter == "," and re.search(r"[0-9]\s+[-+]?[0-9]+,[0-9]+\s+[-+]?[0-9]", line)
-        ):
+        if len(numbers) < 3 or (delimiter == "," and SPACED_COMMAS.search(line)):
+            continue
+        if (
+            delimiter != "\t" or "\t\t" not in line.strip() or numbers[-1] - numbers[-3] == 2
+        ):  # not mere alignment
             return delimiter, numbers[0]
     return None
 
@@ -89,44 +95,52 @@ def _header(line: str, delimiter: str) -> list[str]:
 
 def layout(data: bytes) -> Layout | None:
     """The layout that most of the first lines share, or None if they hold no points. `data` is UTF-8."""
-    found = list(islice((m for m in LINE.finditer(data, 0, SAMPLE_BYTES)), 4 * SAMPLE_LINES))
+    found = list(islice(LINE.finditer(data, 0, SAMPLE_BYTES), 4 * SAMPLE_LINES))
     lines = [match[1].decode(errors="replace") for match in found]
     filled = list(islice((i for i, line in enumerate(lines) if not _is_blank(line)), SAMPLE_LINES))
     dialects = {i: dialect for i in filled if (dialect := _dialect(lines[i]))}
     if not dialects:
         return None
-    delimiter, column = Counter(reversed(dialects.values())).most_common(1)[0][0]
-    rows = [i for i, dialect in dialects.items() if dialect == (delimiter, column)]
-    headers = [i for i in range(rows[-1]) if _named_columns(_header(lines[i], delimiter))]
-    first = next(i for i in rows if not headers or i > headers[0])
+    if {("\t", 0), (" ", 0)} <= set(dialects.values()):
+        dialects = {i: (" " if mark == "\t" else mark, column) for i, (mark, column) in dialects.items()}
+    (delimiter, column), _ = Counter(reversed(dialects.values())).most_common(1)[0]
+    first = next(i for i, dialect in dialects.items() if dialect == (delimiter, column))
     cells = _cells(lines[first], delimiter)
-    if (
-        delimiter == ","
-        and cells == [str(i) for i in range(len(cells))]
-        and "." in "".join(lines)
-        and first < rows[-1]
-    ):
-        first = rows[1]  # the column numbers that pandas writes
-    width = len(_cells(lines[first], delimiter))
-    before = [i for i in filled if i < first]
-    if headers:
-        header = _header(lines[headers[0]], delimiter)
+    width = len(cells)
+    named = _header_line(lines[: first + 1], delimiter, width)
+    if named is not None:
+        header = _header(lines[named], delimiter)
+        first = next((i for i, (mark, _) in dialects.items() if i > named and mark == delimiter), first)
+    elif delimiter == "," and cells == list(map(str, range(width))) and "." in "".join(lines):
+        header, first = cells, first + 1  # the column numbers that pandas writes
     else:
-        header = _header(lines[before[-1]], delimiter) if before and delimiter != " " else []
-        header = header if len(header) == width and all(header[1:]) else []
-    for i in before:
+        above = [_header(lines[i], delimiter) for i in filled if i < first and delimiter != " "]
+        header = above[-1] if above and len(above[-1]) == width and all(above[-1][1:]) else []
+    for i in (i for i in filled if (-1 if named is None else named) < i < first):
         cells = _cells(lines[i], delimiter)
-        if cells != header and len(cells) > 1 and (not headers or i > headers[0]):
-            numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
-            if numbers >= 2 and (headers or numbers >= len(cells) - 1):
-                raise _error(i + 1, lines[i], "expected three coordinates")
-    columns = _named_columns(header)
-    if not columns:
-        column = max(column, int(width > 3 and bool(header and INDEX.fullmatch(header[0]))))
-        columns = (column, column + 1, column + 2)
+        numbers = sum(bool(NUMBER.fullmatch(cell)) for cell in cells)
+        numbered = [cell for cell in cells if cell] == list(map(str, range(numbers))) and cells == header
+        if numbers >= 2 and not numbered and (named is not None or numbers >= len(cells) - 1):
+            raise _error(i + 1, lines[i], "expected three coordinates")
+    column = max(column, int(width > 3 and bool(header and INDEX.fullmatch(header[0]))))
+    columns = _named_columns(header) or (column, column + 1, column + 2)
     return Layout(
-        delimiter, columns, width, first + 1, found[first].start(), lines[:first], header, bool(headers)
+        delimiter, columns, width, first + 1, found[first].start(), lines[:first], header, named is not None
     )
+
+
+def _header_line(lines: list[str], delimiter: str, width: int) -> int | None:
+    """The line that names x, y and z. A comment or a title counts only if it has a name for each column."""
+    headers = {i: _header(line, delimiter) for i, line in enumerate(lines)}
+    naming = [i for i, header in headers.items() if _named_columns(header)]
+    for i in naming:
+        if len(headers[i]) == width:
+            return i
+    for i in (i for i in naming if not _is_blank(lines[i])):
+        if delimiter == " " and _named_columns(headers[i]) != (0, 1, 2):
+            raise _error(i + 1, lines[i], f"this header does not have one word for each of {width} columns")
+        return i
+    return None
 
 
 def holds_points(head: bytes) -> bool:
@@ -156,13 +170,13 @@ def parse(data: bytes, counted: bool = False) -> Shape:
     if found is None:
         first = data[:200].decode(errors="replace").splitlines() or [""]
         raise _error(1, first[0], "found no rows of three numbers, in a file that begins")
-    counts = [int(line) for line in found.above if counted and line.strip().isdecimal()][-1:]
+    counts = [int(line.strip()) for line in found.above if counted and line.strip().isdecimal()][-1:]
     points = _plain_points(data, found)
     if points is None:
         points = _numbers(list(_spelled_rows(data, found, counts if counted else None)))
     if counts and sum(counts) != len(points):
         raise ShapeError(
-            f"line {found.line - 1}: cut off or miscounted: it gives {sum(counts):,} points, and holds {len(points):,}"
+            f"line {found.line - 1}: cut off or miscounted: it holds {len(points):,} of {sum(counts):,} points"
         )
     numbering = points[0, 0] in (0, 1) and len(points) > 4 and (np.diff(points[:, 0]) == 1).all()
     if numbering and found.width > 3 and found.columns[0] == 0 and not found.named:
@@ -182,7 +196,7 @@ def _plain_points(data: bytes, found: Layout) -> np.ndarray | None:
     ):
         return None
     rows = scan(body)
-    if not len(rows) or (np.diff(rows.starts) != found.width).any():
+    if not len(rows) or (rows.widths != found.width).any():
         return None
     if found.delimiter != " " and data.count(found.delimiter.encode(), found.begin) != len(rows) * (
         found.width - 1
@@ -195,12 +209,13 @@ def _plain_points(data: bytes, found: Layout) -> np.ndarray | None:
 def _spelled_rows(data: bytes, found: Layout, counts: list[int] | None) -> Iterator[tuple[int, str]]:
     """Each coordinate's line and text, three to a point. Further lines of counts are added to `counts`."""
     lines = data[found.begin :].splitlines()
+    model = _cells(lines[0].decode(errors="replace"), found.delimiter)
     for number, raw in enumerate(lines, found.line):
         line = raw.decode(errors="replace")
         if _is_blank(line):
             continue
         if counts is not None and line.strip().isdecimal():
-            counts.append(int(line))
+            counts.append(int(line.strip()))
             continue
         cells = _cells(line, found.delimiter)
         coordinates = [_plain(cells[column]) for column in found.columns if column < len(cells)]
@@ -213,12 +228,9 @@ def _spelled_rows(data: bytes, found: Layout, counts: list[int] | None) -> Itera
             raise _error(
                 number, line, f"more than {width} values. With decimal commas, separate by semicolons"
             )
-        if len(cells) < found.width and (not found.header or raw is lines[-1] and data[-1:] not in b"\r\n"):
-            if any(
-                NUMBER.fullmatch(cell)
-                for cell in _cells(lines[0].decode(errors="replace"), found.delimiter)[len(cells) :]
-            ):
-                raise _error(number, line, f"cut off: fewer than {found.width} values")
+        unfinished = not found.header or (number == found.line + len(lines) - 1 and data[-1:] not in b"\r\n")
+        if unfinished and any(map(NUMBER.fullmatch, model[len(cells) :])):
+            raise _error(number, line, f"cut off: fewer than {found.width} values")
         for coordinate in coordinates:
             yield number, coordinate
 
@@ -247,5 +259,5 @@ def _numbers(cells: list[tuple[int, str]]) -> np.ndarray:
     values = scan(" ".join(texts).encode()).values
     bad = ~(np.abs(values) <= limits.COORDINATE)
     if bad.any():
-        raise _error(*cells[bad.argmax()], "a coordinate is not a usable number")
+        raise _error(*cells[int(bad.argmax())], "a coordinate is not a usable number")
     return values.reshape(-1, 3)

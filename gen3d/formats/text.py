@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numba import njit
@@ -61,26 +62,33 @@ class Rows:
 
     def lengths(self, at: np.ndarray, rows: np.ndarray, cause: str) -> np.ndarray:
         """The lengths of the lists that begin with one at `values[at]`, and must fit in their `rows`."""
-        sizes = self.values[at]
-        self.require(
-            (sizes >= 0) & (sizes < self.starts[rows + 1] - at) & (sizes == np.floor(sizes)), rows, cause
-        )
-        return sizes.astype(np.int64)
+        given = self.values[at]
+        sizes = given.astype(np.int64)
+        self.require((sizes == given) & (sizes >= 0) & (sizes < self.starts[1:][rows] - at), rows, cause)
+        return sizes
 
     def require(self, good: np.ndarray, rows: np.ndarray, cause: str) -> None:
         """Raise for the first of `rows` [N] that is not `good` [N]."""
         if not good.all():
             raise self.error(rows[good.argmin()], cause)
 
-    def widths(self, rows: np.ndarray) -> np.ndarray:
-        """How many values each of `rows` [N] holds."""
-        return self.starts[rows + 1] - self.starts[rows]
+    @cached_property
+    def widths(self) -> np.ndarray:
+        """How many values [R] each row holds."""
+        return np.diff(self.starts)
+
+    def runs(self, first: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+        """`values[first[i]:first[i] + sizes[i]]` for each i, joined. The caller has checked that they fit."""
+        out = np.empty(sizes.sum())
+        copy_runs(self.values, first, sizes, out)
+        return out
 
     def points(self, rows: np.ndarray, columns: tuple[int, ...] = (0, 1, 2)) -> np.ndarray:
         """Three columns [N, 3] of `rows` [N]."""
-        self.require(self.widths(rows) > max(columns), rows, "a coordinate is missing")
-        first = self.starts[rows]
-        return np.stack([self.values[first + column] for column in columns], axis=1)
+        low, span = min(columns), max(columns) - min(columns) + 1
+        self.require(self.widths[rows] >= low + span, rows, "a coordinate is missing")
+        block = self.runs(self.starts[rows] + low, np.full(len(rows), span)).reshape(-1, span)
+        return block if columns == (low, low + 1, low + 2) else block[:, np.subtract(columns, low)]
 
 
 def scan(data: bytes, begin: int = 0, obj: bool = False) -> Rows:
@@ -95,6 +103,16 @@ def scan(data: bytes, begin: int = 0, obj: bool = False) -> Rows:
     starts, offsets, keywords = np.empty((3, lines + 1), np.int64)
     count = _scan(text, begin, obj, values, starts, offsets, keywords)
     return Rows(data, values[: starts[count]], starts[: count + 1], offsets[:count], keywords[:count])
+
+
+@njit(cache=True, nogil=True)
+def copy_runs(values: np.ndarray, first: np.ndarray, sizes: np.ndarray, out: np.ndarray) -> None:
+    """Fill `out` with the runs of `values` that begin at `first` [N] and have `sizes` [N]."""
+    at = 0
+    for i in range(len(first)):
+        for k in range(sizes[i]):
+            out[np.uint64(at + k)] = values[np.uint64(first[i] + k)]
+        at += sizes[i]
 
 
 @njit(cache=True, nogil=True)

@@ -23,7 +23,11 @@ def _mix(key: np.uint64) -> np.uint64:
 @njit(cache=True, nogil=True)
 def _vertex_keys(bits: np.ndarray, keys: np.ndarray) -> None:
     for v in range(len(keys)):
-        keys[v] = _mix(_mix(_mix(bits[v, 0]) ^ bits[v, 1]) ^ bits[v, 2])
+        key = np.uint64(0)
+        for k in range(3):
+            word = bits[v, k]
+            key = _mix(key ^ word if word << np.uint64(1) else key)  # -0 counts as 0
+        keys[v] = key
 
 
 @njit(cache=True, nogil=True)
@@ -55,11 +59,46 @@ def _first_equal(keys: np.ndarray) -> np.ndarray:
     return first
 
 
-def weld(vertices: np.ndarray) -> np.ndarray:
-    """For each of `vertices` float64 [V, 3], the index of the first one at the same place."""
+@njit(cache=True, nogil=True)
+def _rename(corners: np.ndarray, names: np.ndarray) -> None:
+    for k in range(len(corners)):
+        corners[k] = names[corners[k]]
+
+
+def weld(vertices: np.ndarray, corners: np.ndarray) -> None:
+    """Change `corners` to name the first of `vertices` float64 [V, 3] at each place."""
     keys = np.empty(len(vertices), np.uint64)
-    _vertex_keys((vertices + 0.0).view(np.uint64), keys)  # adding 0 turns -0 into 0
-    return _first_equal(keys)
+    _vertex_keys(vertices.view(np.uint64), keys)
+    _rename(corners, _first_equal(keys))
+
+
+@njit(cache=True, nogil=True)
+def _compact(
+    vertices: np.ndarray, faces: np.ndarray, keep: np.ndarray, names: np.ndarray, out: np.ndarray
+) -> tuple[int, int]:
+    kept = used = 0
+    for f in range(len(faces)):
+        if keep[f]:
+            for k in range(3):
+                faces[kept, k] = faces[f, k]
+                names[faces[f, k]] = 1
+            kept += 1
+    for v in range(len(vertices)):
+        if names[v]:
+            for k in range(3):
+                out[used, k] = vertices[v, k]
+            names[v] = used
+            used += 1
+    return used, kept
+
+
+def compact(vertices: np.ndarray, faces: np.ndarray, keep: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The vertices and faces left by `keep` bool [F], in their old order. `faces` is overwritten."""
+    names, out = np.zeros(len(vertices), np.int32), np.empty_like(vertices)
+    used, kept = _compact(vertices, faces, keep, names, out)
+    if used < len(vertices):
+        _rename(faces[:kept].reshape(-1), names)
+    return out[:used], faces[:kept]
 
 
 def unrepeated(corners: np.ndarray, starts: np.ndarray) -> np.ndarray:
