@@ -287,6 +287,15 @@ def test_a_broken_file_is_refused_by_name_and_cause(tmp_path, name):
         read(saved(tmp_path, name, content))
 
 
+@pytest.mark.parametrize(
+    ("limit", "cause"), [("limits.FILE_BYTES", "limit is 99"), ("read.UNWRITTEN", "zero bytes")]
+)
+def test_an_oversized_file_is_refused(tmp_path, monkeypatch, limit, cause):
+    monkeypatch.setattr(f"gen3d.formats.{limit}", 99)
+    with pytest.raises(ShapeError, match=cause):
+        read(saved(tmp_path, "a.off", off() + "\0" * 9999))
+
+
 def test_binvox_is_stored_x_z_y(tmp_path):
     found = inspect(saved(tmp_path, "a.binvox", BINVOX), up="x")
     assert (found["bounds"], found["cells"], found["up"]) == ([[1, 4, 3], [3, 6, 5]], 1, "x")

@@ -21,7 +21,7 @@ FREE_EXPANSION = 64 * 2**20
 # What a structure that contradicts itself raises, in a library or on being indexed.
 MALFORMED: tuple[type[Exception], ...] = (
     *(ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError),
-    *(struct.error, csv.Error),
+    *(SyntaxError, struct.error, csv.Error),
 )
 REFUSED: tuple[type[Exception], ...] = (ShapeError, *MALFORMED)
 

@@ -1,5 +1,6 @@
 """Any file, folder of pictures or Python object to a checked shape."""
 
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -47,6 +48,7 @@ PARSERS: dict[str, Callable[[bytes], Shape]] = {
     ".binvox": binvox.parse,
 }
 SUFFIXES = frozenset((*PARSERS, *gltf.SUFFIXES, *hdf5.SUFFIXES))
+UNWRITTEN = 2**22  # zero bytes at the end of a large file, which is then refused unread
 # 3D files that are not read, and so are listed as skipped.
 UNREAD = re.compile(
     r"\.(3dm|3ds|abc|amf|blend|brep|c4d|catpart|dae|drc|dwg|dxf|e57|f3d|fbx|fcstd|ifc|iges|igs|ipt|las|laz|lwo"
@@ -78,6 +80,8 @@ def named(name: str) -> Iterator[None]:
             yield
     except ShapeError as error:
         raise ShapeError(f"{name}: {error}.") from None
+    except OSError as error:
+        raise ShapeError(f"{name}: it cannot be read: {error.strerror}.") from None
     except MemoryError:
         raise ShapeError(f"{name}: there is not enough memory to read it.") from None
     except limits.MALFORMED as error:
@@ -94,7 +98,14 @@ def read_file(source: Source, name: str) -> Shape:
         if sets.count > 1:
             raise ShapeError(f"it holds {sets.count:,} shapes, and one is needed here")
         return sets.read(0)
-    data = source.load(name)
+    with source.open(name) as file:
+        size = file.seek(0, os.SEEK_END)
+        if size > 16 * UNWRITTEN and suffix != ".npy":
+            file.seek(size - UNWRITTEN)
+            if file.read() == bytes(UNWRITTEN):
+                raise ShapeError("cut off: its end is all zero bytes, as an unfinished download leaves it")
+        file.seek(0)
+        data = file.read()
     if not data:
         raise ShapeError("the file is empty")
     if data.startswith(b"version https://git-lfs"):

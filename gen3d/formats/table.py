@@ -176,14 +176,15 @@ def parse(data: bytes, counted: bool = False) -> Shape:
         points = _numbers(list(_spelled_rows(data, found, counts if counted else None)))
     if counts and sum(counts) != len(points):
         raise ShapeError(
-            f"line {found.line - 1}: cut off or miscounted: it holds {len(points):,} of {sum(counts):,} points"
+            f"line {found.line - 1}: cut off or miscounted: {len(points):,} of {sum(counts):,} points"
         )
+    cloud = build.cloud(points)
     numbering = points[0, 0] in (0, 1) and len(points) > 4 and (np.diff(points[:, 0]) == 1).all()
     if numbering and found.width > 3 and found.columns[0] == 0 and not found.named:
         raise ShapeError(
             f"line {found.line}: the first column may number the rows. Add a header that names x, y and z"
         )
-    return build.cloud(points)
+    return cloud
 
 
 def _plain_points(data: bytes, found: Layout) -> np.ndarray | None:

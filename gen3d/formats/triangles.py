@@ -8,7 +8,7 @@ import numpy as np
 from numba import njit
 
 # Ear clipping is quadratic at worst, so a mesh gets this many steps, and 300 more for each corner.
-EAR_STEPS = 400_000_000
+EAR_STEPS = 150_000_000
 
 
 @njit(cache=True, nogil=True)
