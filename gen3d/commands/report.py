@@ -14,25 +14,26 @@ from gen3d.reporting.originals import with_stand_ins
 from gen3d.reporting.page import render
 from gen3d.reporting.vectors import Remembering
 from gen3d.settings import Axis
+from gen3d.storage import PathLike
 
 MOST_SHAPES = 5000  # on the map
 
 
-def _refuse_inputs(page: Path, run: storage.PathLike, data: storage.PathLike, found: Dataset) -> None:
+def _refuse_inputs(page: Path, run: PathLike, data: PathLike, found: Dataset) -> None:
     refuse_inputs([page], found.source or data, [*found.names, *(name for name, _ in found.skipped)])
     refuse_inputs([page], run, ["config.json", "metrics.jsonl", *_names(run, "*.safetensors")])
     refuse_inputs([page], data, _names(data, "dataset.json", "arrays-*/*.bin"))
 
 
-def _names(folder: storage.PathLike, *patterns: str) -> list[str]:
+def _names(folder: PathLike, *patterns: str) -> list[str]:
     return [str(path.relative_to(folder)) for pattern in patterns for path in Path(folder).glob(pattern)]
 
 
 def report(
-    run: storage.PathLike,
-    data: storage.PathLike | None = None,
+    run: PathLike,
+    data: PathLike | None = None,
     *,
-    out: storage.PathLike = "outputs/report.html",
+    out: PathLike = "outputs/report.html",
     classes: str | Sequence[str] | None = None,
     up: Axis | None = None,
     device: str = "auto",

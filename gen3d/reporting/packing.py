@@ -53,10 +53,10 @@ def clustered(mesh: Mesh, cell: float) -> Mesh:
     keys = (mesh.vertices / cell + 0.5).astype(np.int64) @ (1, 1 << 9, 1 << 18)
     _, ids, counts = np.unique(keys, return_inverse=True, return_counts=True)
     vertices = np.stack([np.bincount(ids, column) / counts for column in mesh.vertices.T], axis=1)
-    a, b, c = np.sort(ids[mesh.faces], axis=1).T
-    size = (len(vertices),) * 3 if len(vertices) < 1 << 21 else None
-    if size is None:  # too many to number in 64 bits, and far too many to keep
+    if len(vertices) >= 1 << 16:  # more than the format can number
         return clustered(mesh, 2 * cell)
+    a, b, c = np.sort(ids[mesh.faces], axis=1).T
+    size = (len(vertices),) * 3
     whole = (a != b) & (b != c)
     faces = np.stack(np.unravel_index(np.unique(np.ravel_multi_index((a, b, c), size)[whole]), size), axis=1)
     edges = faces[:, [0, 1, 0]] * len(vertices) + faces[:, [1, 2, 2]]

@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from gen3d.data.dataset import Dataset
 from gen3d.evaluation.neighbours import unit
@@ -11,6 +12,7 @@ from gen3d.models.base import Model
 _COARSE = 8  # cells or pixels along a side
 _MOST_CLUSTERS = 10
 _FEWEST_FOR_TSNE = 8
+_BOX = (1.5, 1.0)
 
 
 class Remembering(Model):
@@ -53,15 +55,27 @@ def positions(features: np.ndarray) -> np.ndarray:
     """Points [N, 2] within [-1, 1]², wider than tall: t-SNE, or principal components for a handful."""
     from sklearn.manifold import TSNE
 
-    # The noise parts identical shapes, and gives a lone one its two axes.
     points = _principal(features, 50)
-    points = points + np.random.default_rng(0).normal(0, 1e-3, points.shape)
+    points += np.random.default_rng(0).normal(0, 1e-3, points.shape)  # parts identical shapes
     if len(points) >= _FEWEST_FOR_TSNE:
         perplexity = min(30, (len(points) - 1) / 3)
         points = TSNE(perplexity=perplexity, max_iter=500, random_state=0).fit_transform(points)
-    points = _principal(points, 2)
+    points = _spread(_principal(points, 2))
     points -= (points.min(axis=0) + points.max(axis=0)) / 2
     return points / (np.abs(points).max() or 1)
+
+
+def _spread(points: np.ndarray) -> np.ndarray:
+    """Points [N, 2] scaled to a landscape box, and crowded ones pushed apart to give thumbnails room."""
+    points = points * _BOX / np.maximum(np.ptp(points, axis=0), 1e-12)
+    room = 0.75 * np.sqrt(np.prod(_BOX) / len(points))
+    for gap in room * np.linspace(0.1, 1.5, 150).clip(max=1):
+        a, b = KDTree(points).query_pairs(gap, output_type="ndarray").T
+        offsets = points[a] - points[b]
+        pushes = (gap * unit(offsets) - offsets) / 2
+        np.add.at(points, a, pushes)
+        np.add.at(points, b, -pushes)
+    return points
 
 
 def _principal(points: np.ndarray, most: int) -> np.ndarray:

@@ -16,7 +16,7 @@ function element(tag, properties, ...children) {
 function tile(shape, ...lines) {
   const canvas = element("canvas", { width: THUMBNAIL, height: THUMBNAIL });
   tinted(shape).then((bitmap) => canvas.getContext("2d").drawImage(bitmap, 0, 0));
-  const captions = [shape.name.split("/").pop(), ...lines].map((line) => element("span", {}, line));
+  const captions = [shape.name.split("/").pop().replace(/(.)\.\w+$/, "$1"), ...lines].map((line) => element("span", {}, element("bdi", {}, line)));
   return element("button", { className: "tile", title: shape.name, onclick: () => select(shape) }, canvas, ...captions);
 }
 

@@ -111,7 +111,7 @@ class ShapeMap {
 
   // The selected shape, then each one that is in view and clear of those before it.
   withRoom() {
-    const gap = this.size * 0.8, taken = new Map(), chosen = [];
+    const gap = this.size * 0.74, taken = new Map(), chosen = [];
     for (const shape of [this.selected, ...this.matching]) {
       const [x, y] = this.place(shape);
       if (!this.inView([x, y], 3 * this.size)) continue;
@@ -130,7 +130,7 @@ class ShapeMap {
     [canvas.width, canvas.height] = [this.width * devicePixelRatio, this.height * devicePixelRatio];
     pen.scale(devicePixelRatio, devicePixelRatio);
     const share = Math.sqrt((this.width * this.height) / this.shapes.length);
-    const size = (this.size = Math.min(88, Math.max(42, 0.6 * share) * this.zoom ** 0.3));
+    const size = (this.size = Math.min(88, Math.max(40, 0.66 * share) * this.zoom ** 0.3));
     const disc = (shape, radius, colour) => {
       pen.beginPath();
       pen.arc(...this.place(shape), radius, 0, 2 * Math.PI);
