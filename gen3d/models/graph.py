@@ -30,10 +30,15 @@ class NeighbourGraph:
         self._once = unit(edges @ features)
         self._twice = unit(edges @ self._once)
 
-    def scores(self, query: np.ndarray) -> np.ndarray:
-        """How like a unit `query` [D] each shape is [N], at most 1. The nearest one stays first."""
+    def scores(self, query: np.ndarray, first: int | None = None) -> np.ndarray:
+        """How like a unit `query` [D] each shape is [N], at most 1.
+
+        The nearest shape keeps its lead, and only the row `first` goes before it.
+        """
         plain = self._features @ query
         near = np.argpartition(-plain, self._width - 1)[: self._width]
         scores = PLAIN_SHARE * plain + (1 - PLAIN_SHARE) * (self._twice @ unit(self._once[near].sum(0)))
         scores[plain.argmax()] = scores.max() + 1e-6
+        if first is not None:
+            scores[first] = scores.max() + 1e-6
         return scores.clip(max=1)

@@ -40,8 +40,9 @@ class Item(NamedTuple):
 class Index:
     """Row i of each array belongs to `items[i]`.
 
-    The arrays are `features` [N, D], `signatures` [N, SIGNATURE], `sketches` [N, SIDE³] and
-    `neighbours` [N, K]. `model` names the folder of the model's copy.
+    The arrays are `features` [N, D], `signatures` [N, SIGNATURE] and `neighbours` [N, K]. Where
+    features depend on pose, there are also `sketches` and `principal_sketches` [N, SIDE³], and the
+    principal `axes` [N, 3, 3]. `model` names the folder of the model's copy.
     """
 
     folder: Path

@@ -13,10 +13,10 @@ from gen3d.data import prepare
 from gen3d.data.discovery import Collection, Entry, find
 from gen3d.errors import Gen3dError, ShapeError
 from gen3d.formats.axes import UPRIGHT
-from gen3d.formats.shapes import Shape
+from gen3d.formats.shapes import Shape, ViewSet
 from gen3d.geometry.axes import own_axes
 from gen3d.geometry.frame import transformed
-from gen3d.geometry.invariants import signature
+from gen3d.geometry.invariants import moments, outline, signature
 from gen3d.geometry.sketch import sketch
 from gen3d.models.base import Model
 from gen3d.models.index import Index, Item
@@ -43,8 +43,23 @@ def upright(shape: Shape, up: str) -> Shape:
 
 
 def straightened(shape: Shape) -> Shape:
-    """The shape turned by the least that lays its own axes along X, Y and Z."""
-    return transformed(shape, own_axes(shape))
+    """The shape turned by the least that lays its own axes along X, Y and Z.
+
+    One that would only be tipped about X or Y, as a chair with a leaning back would, stands as it
+    was meant to, and is left alone.
+    """
+    turn = own_axes(shape)
+    return shape if max(turn[0, 0], turn[1, 1]) > 0.9999 else transformed(shape, turn)
+
+
+def _sketches(shape: Shape) -> Row:
+    """What tells a query how to lie: sketches as the shape is embedded and on its principal axes."""
+    axes = np.eye(3) if isinstance(shape, ViewSet) else moments(outline(shape)).axes
+    return {
+        "sketches": sketch(shape),
+        "axes": np.ascontiguousarray(axes),
+        "principal_sketches": sketch(transformed(shape, axes)),
+    }
 
 
 @dataclass
@@ -83,7 +98,7 @@ def embed_entries(entries: Sequence[Entry], model: Model, up: str, old: Index | 
             arrays = {"signatures": signature(shape)}
             if not model.pose_free:
                 shape = straightened(shape)
-                arrays["sketches"] = sketch(shape)
+                arrays |= _sketches(shape)
             return item, arrays, shape
         except ShapeError as error:
             return error
