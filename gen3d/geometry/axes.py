@@ -34,7 +34,7 @@ def own_axes(shape: Shape) -> np.ndarray:
         return np.eye(3)
     frame, mesh = unit_mesh(shape, "z")
     normals, areas = normals_and_areas(mesh)
-    axes = _axes(normals, areas, _moments(mesh, areas)[1])
+    axes = _axes(normals, areas, moments(mesh, areas)[1])
     options = QUARTER_TURNS @ axes @ UPRIGHT[frame.up]
     nearest = options[np.trace(options, axis1=1, axis2=2).argmax()]
     return np.eye(3) if np.abs(nearest - np.eye(3)).max() < _TOLERANCE else nearest
@@ -47,7 +47,7 @@ def canonical_pose(mesh: Mesh) -> np.ndarray:
     lopsided point to its light end.
     """
     normals, areas = normals_and_areas(mesh)
-    centre, covariance = _moments(mesh, areas)
+    centre, covariance = moments(mesh, areas)
     axes = _axes(normals, areas, covariance)
     corners = (axes @ (mesh.vertices - centre).T).take(mesh.faces.T, axis=1)  # [axis, corner, F]
     sums, squares = corners.sum(axis=1), corners * corners
@@ -61,7 +61,7 @@ def canonical_pose(mesh: Mesh) -> np.ndarray:
     return pose
 
 
-def _moments(mesh: Mesh, areas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def moments(mesh: Mesh, areas: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The exact mean [3] and covariance [3, 3] of the surface."""
     weights = areas / areas.sum()
     corners = mesh.vertices.take(mesh.faces.T, axis=0)
