@@ -14,6 +14,7 @@ from llvmlite.binding import get_host_cpu_features
 from torch import Tensor, nn
 
 from gen3d.errors import Gen3dError
+from gen3d.geometry.pairing import nearest_in_sets
 
 
 def _choose(name: str) -> torch.device:
@@ -51,6 +52,14 @@ def channels_last(x: Tensor) -> Tensor:
     """Images and grids in the layout that fast convolutions want; other tensors as they are."""
     layout = {4: torch.channels_last, 5: torch.channels_last_3d}.get(x.ndim)
     return x if layout is None else x.to(memory_format=layout)
+
+
+def nearest_points(x: Tensor, y: Tensor) -> Tensor:
+    """For each of the points `x` [B, P, 3], the index [B, P] of the nearest of `y` [B, Q, 3]."""
+    x, y = x.detach().float(), y.detach().float()
+    if x.device.type == "cpu":
+        return torch.from_numpy(nearest_in_sets(x.mT.contiguous().numpy(), y.contiguous().numpy())).long()
+    return torch.cdist(x, y).argmin(2)
 
 
 class Runtime:

@@ -58,12 +58,12 @@ class Nets(Section):
     points_out: Count = 512
     frequencies: Whole = 6
     view_join: Literal["max", "mean"] = "max"
-    voxel_encoder: str = "patch2 conv32s2 conv32 conv64s2 conv64 conv128s2"
-    point_encoder: str = "dense64 dense128 dense256"
-    view_encoder: str = "patch4 conv32s2 conv32 conv64s2 conv64 dense256"
-    voxel_decoder: str = "start64 conv64 deconv32k2s2 conv32 deconv16k2s2 conv8 unpatch2"
+    voxel_encoder: str = "patch4 conv64k1 conv64s2 conv64 conv128s2"
+    point_encoder: str = "dense64 dense64 dense256"
+    view_encoder: str = "patch4 conv64k4s2 conv64 conv128s2 dense256"
+    voxel_decoder: str = "start64 conv64 deconv64k4s2 conv64k1 unpatch4"
     point_decoder: str = "dense512 dense512"
-    view_decoder: str = "start64 deconv32k2s2 conv32 conv64k1 unpatch8"
+    view_decoder: str = "start64 deconv64k2s2 conv64k1 unpatch8"
 
 
 class Augment(Section):

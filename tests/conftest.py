@@ -47,3 +47,14 @@ def sae_run(shapes_folder, tmp_path_factory):
 @pytest.fixture(scope="session")
 def wgan_run(shapes_folder, tmp_path_factory, sae_run):
     return _trained("wgan", shapes_folder, tmp_path_factory, ",prior.width=32", epochs=50, init=sae_run)
+
+
+@pytest.fixture(scope="session")
+def lopsided():
+    """A solid with no symmetry."""
+    import trimesh
+
+    from gen3d.formats.read import from_object
+
+    corners = [[[0, 0, 0], [3, 1, 0.5]], [[0, 0, 0], [0.7, 2, 0.5]], [[2.2, 0, 0], [3, 0.6, 1.6]]]
+    return from_object(trimesh.util.concatenate([trimesh.creation.box(bounds=box) for box in corners]))

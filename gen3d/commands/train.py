@@ -1,6 +1,5 @@
 """Train a method on a folder of shapes."""
 
-import hashlib
 import statistics
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -180,7 +179,7 @@ def train(method: MethodName, data: PathLike, options: TrainOptions) -> dict[str
             "classes": classes,
             "up": found.up,
             "shapes": len(shapes),
-            "fingerprint": hashlib.sha256("".join(record.digest for record in records).encode()).hexdigest(),
+            "fingerprint": shapes.fingerprint,
             "sample_up": statistics.mode(record.up for record in records),
             "sample_scale": statistics.median(record.scale for record in records),
         }

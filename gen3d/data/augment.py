@@ -65,10 +65,12 @@ class Warp:
         centres = _centres(side, cells.device)
         moved = self.scale[..., None] * centres + self.shift[..., None]
         reach = self.scale.abs().clamp(min=1)[..., None, None] / side
-        x, y, z = ((centres[:, None] - moved[..., None, :]).abs() <= reach).float().unbind(1)  # [B, out, in]
+        x, y, z = (
+            ((centres[:, None] - moved[..., None, :]).abs() <= reach).to(cells.dtype).unbind(1)
+        )  # [B, out, in]
         cells = x @ cells.reshape(count, side, -1)
         cells = cells.view(count, -1, side) @ z.mT
-        return (y[:, None] @ cells.view(count, side, side, side)).clamp_(max=1).float()
+        return (y[:, None] @ cells.view(count, side, side, side)).clamp_(max=1)
 
 
 def _centres(side: int, device: torch.device) -> Tensor:
@@ -126,7 +128,9 @@ def _cut_grid(grids: Tensor, chance: float) -> Tensor:
     room = offset[:, None] - ramps[:, 0]
     if dimensions == 3:
         room = room[..., None] - ramps[:, 1, None]
-    return grids * (ramps[:, -1].view(len(grids), *[1] * (dimensions - 1), -1) <= room[..., None])
+    return torch.where(
+        ramps[:, -1].view(len(grids), *[1] * (dimensions - 1), -1) <= room[..., None], grids, 0
+    )
 
 
 def augment_voxels(cells: Tensor, how: Augment, pose: Pose) -> Tensor:

@@ -16,7 +16,7 @@ Tensors = dict[str, Tensor]
 
 @dataclass(frozen=True)
 class Batch:
-    """B shapes. `shell` and `solid` are [B, R, R, R], `points` [B, P, 3], `views` [B, 12, S, S] in 0..1."""
+    """B shapes. `shell` and `solid` are 0 or 1 [B, R, R, R], `points` [B, P, 3], `views` [B, 12, S, S] in 0..1."""
 
     ids: Tensor
     arrays: Tensors
@@ -45,7 +45,9 @@ class Batches:
         self.outside = outside  # works out a pretrained model's vector for every shape
         self.runtime, self.side = runtime, data.resolution.voxels
         self._arrays, self._rows = data.arrays, data.rows
-        self._bits = runtime.tensor(np.unpackbits(np.arange(256, dtype="u1")[:, None], axis=1)).float()
+        self._bits = runtime.tensor(np.unpackbits(np.arange(256, dtype="u1")[:, None], axis=1)).to(
+            runtime.dtype
+        )
         self._has = {
             name: runtime.tensor(np.array([name in record.representations for record in data.records], bool))
             for name in ("voxels", "points", "views")

@@ -1,5 +1,6 @@
 """A prepared dataset: arrays of every representation, and a record for each shape."""
 
+import hashlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -82,6 +83,11 @@ class Dataset:
     @property
     def labels(self) -> list[str | None]:
         return [record.label for record in self.records]
+
+    @property
+    def fingerprint(self) -> str:
+        """The same for the same shapes, whatever their names and order."""
+        return hashlib.sha256("".join(sorted(record.digest for record in self.records)).encode()).hexdigest()
 
     def subset(self, ids: Sequence[int] | np.ndarray) -> "Dataset":
         ids = np.asarray(ids, int)

@@ -16,7 +16,7 @@ def _sketches(data: Batches, most: int | None = None) -> Tensor:
     """Blurred 16³ grids of unit length, on the host."""
     parts = []
     for batch in data.in_order({"shell"}, most, size=256):
-        coarse = F.adaptive_avg_pool3d(batch["shell"][:, None], 16)
+        coarse = F.adaptive_avg_pool3d(batch["shell"][:, None].float(), 16)
         parts.append(F.avg_pool3d(coarse, 3, 1, 1)[:, 0].sqrt().cpu())
     sketches = torch.cat(parts)
     return F.normalize(sketches.flatten(1), dim=1).view_as(sketches)

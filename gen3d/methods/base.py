@@ -141,7 +141,7 @@ class Method(nn.Module):
             for batch in data.in_order(self.reads(source) | {decoder.writes}, LEVEL_SHAPES):
                 with data.runtime.autocast():
                     logits = decoder(self.latent(batch, source))
-                total += _iou_by_level(
+                total += iou_by_level(
                     logits.float() - self.neutral_level, batch[decoder.writes], offsets
                 ).sum(0)
             levels[source] = self.neutral_level + (float(offsets[total.argmax()]) if total.any() else 0)
@@ -152,10 +152,10 @@ class Method(nn.Module):
         raise NotImplementedError
 
 
-def _iou_by_level(logits: Tensor, target: Tensor, levels: Tensor) -> Tensor:
+def iou_by_level(logits: Tensor, target: Tensor, levels: Tensor) -> Tensor:
     """IoU [B, K] at each of K evenly spaced, rising levels, from one histogram per shape."""
     passed = ((logits.flatten(1) - levels[0]) / (levels[1] - levels[0])).ceil().clamp(0, len(levels)).long()
-    target = target.flatten(1)
+    target = target.flatten(1).float()
     both, filled = (
         target.new_zeros(len(target), len(levels) + 1)
         .scatter_add_(1, passed, weight)

@@ -87,7 +87,7 @@ class Gan(Autoencoder):
         if self.on_latents:
             return self.real_latents(data.runtime.tensor(step.ids()))
         which = self.settings.nets.voxels_out
-        cells = self.posed(data.take(step.ids(), {which}), 0)[which]
+        cells = self.posed(data.take(step.ids(), {which}), 0)[which].float()
         return cells * 2 - 1 if self.settings.gan.output == "tanh" else cells
 
     def _play(self, data: Batches, step: Step) -> Tensors:

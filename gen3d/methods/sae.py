@@ -88,7 +88,7 @@ class Autoencoder(Method):
             x = encoder.input(batch) if augment == Augment() else encoder.augmented(batch, augment, self.pose)
             with data.runtime.autocast():
                 codes.append(encoder(x).float())
-            targets.append(batch[decoder.writes])
+            targets.append(batch[decoder.writes].float())
         z, target, parts = torch.cat(codes), torch.cat(targets), {}
         if how.kl:
             mean, log_variance = z.chunk(2, 1)

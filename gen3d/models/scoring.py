@@ -110,7 +110,7 @@ def _facing_one_way(model: Trained, *sets: Dataset) -> list[np.ndarray]:
     return grids
 
 
-def sample_scores(model: Trained, scored: Dataset, training: Dataset) -> Scores:
+def sample_scores(model: Trained, scored: Dataset, training: Dataset, floor: bool = True) -> Scores:
     """Samples against `scored`, beside real training shapes scored as if they were samples."""
     scored, training = (data.having(["voxels"]).by_content() for data in (scored, training))
     count = min(len(scored), MOST_REFERENCES)
@@ -126,10 +126,10 @@ def sample_scores(model: Trained, scored: Dataset, training: Dataset) -> Scores:
     scores["spread"] = {name: spread for name, (_, spread) in made.items()}
     scores["empty_samples"] = float(100 * np.mean([~draw.any((1, 2, 3)) for draw in draws]))
     for bank in known:
-        if len(bank) >= count:
+        if floor and len(bank) >= count:
             picks = (np.random.default_rng(seed).permutation(len(bank))[:count] for seed in range(DRAWS))
-            floor = generation_scores([_clouds(bank[pick]) for pick in picks], clouds)
-            scores["real_shapes"] = {name: mean for name, (mean, _) in floor.items()}
+            real = generation_scores([_clouds(bank[pick]) for pick in picks], clouds)
+            scores["real_shapes"] = {name: mean for name, (mean, _) in real.items()}
         scores["nearest_train_iou"] = {
             "samples": float(nearest_iou(np.concatenate(draws), bank).mean()),
             "test": float(nearest_iou(reference, bank).mean()),

@@ -13,6 +13,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
@@ -57,27 +58,19 @@ def dense(inputs: int, outputs: int) -> nn.Sequential:
 
 
 class Patch(nn.Module):
-    """[B, C, n·P, ...] to [B, P^d·C, n, ...], channels last."""
+    """[B, C, n·P, ...] to [B, P^d·C, n, ...], or with `undo` back. One gather: far quicker than a permute."""
 
-    def __init__(self, size: int) -> None:
+    order: Tensor
+
+    def __init__(self, d: int, channels: int, blocks: int, size: int, undo: bool = False) -> None:
         super().__init__()
-        self.size = size
+        self.d, self.side = d, blocks * size if undo else blocks
+        cells = torch.arange((blocks * size) ** d * channels).view(*[blocks, size] * d, channels)
+        order = cells.permute(*range(0, 2 * d, 2), *range(1, 2 * d, 2), -1).flatten()
+        self.register_buffer("order", order.argsort() if undo else order, persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        d, sides = x.ndim - 2, [side // self.size for side in x.shape[2:]]
-        x = x.movedim(1, -1).reshape(len(x), *[n for side in sides for n in (side, self.size)], -1)
-        x = x.permute(0, *range(1, 2 * d, 2), *range(2, 2 * d + 1, 2), -1)
-        return x.reshape(len(x), *sides, -1).movedim(-1, 1)
-
-
-class Unpatch(Patch):
-    """The inverse of `Patch`."""
-
-    def forward(self, x: Tensor) -> Tensor:
-        d, sides = x.ndim - 2, x.shape[2:]
-        x = x.movedim(1, -1).reshape(len(x), *sides, *[self.size] * d, -1)
-        x = x.permute(0, *[n for axis in range(1, d + 1) for n in (axis, axis + d)], -1)
-        return x.reshape(len(x), *[side * self.size for side in sides], -1).movedim(-1, 1)
+        return unflatten(Flatten()(x).gather(1, self.order.expand(len(x), -1)), self.d, self.side)
 
 
 class Residual(nn.Module):
@@ -147,12 +140,16 @@ class Stack(nn.Module):
         if word.kind == "pool":
             self.side //= 2
             return POOL[d](2)
+        if word.kind in ("patch", "unpatch") and (
+            self.side % word.size if word.kind == "patch" else inputs % word.size**d
+        ):
+            raise Gen3dError(f"'{word.kind}{word.size}' does not divide what comes before it.")
         if word.kind == "patch":
             self.channels, self.side = inputs * word.size**d, self.side // word.size
-            return Patch(word.size)
+            return Patch(d, inputs, self.side, word.size)
         if word.kind == "unpatch":
             self.channels, self.side = inputs // word.size**d, self.side * word.size
-            return Unpatch(word.size)
+            return Patch(d, self.channels, self.side // word.size, word.size, undo=True)
         self.channels, padding = size, (kernel - stride + 1) // 2
         if word.kind == "res":
             return Residual(d, inputs, size)
@@ -174,6 +171,12 @@ class Flatten(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return x.movedim(1, -1).flatten(1)
+
+
+def largest(x: Tensor) -> tuple[Tensor, Tensor]:
+    """`x.max(1)` for [B, P, C], by the pooling kernel, which is ten times quicker on a CPU."""
+    values, places = F.max_pool2d(x[:, :, None].movedim(3, 1), (x.shape[1], 1), return_indices=True)
+    return values.flatten(1), places.flatten(1)
 
 
 def unflatten(x: Tensor, d: int, side: int) -> Tensor:

@@ -7,7 +7,8 @@ from gen3d.data.augment import Pose, augment_points
 from gen3d.data.batches import Batch
 from gen3d.formats.shapes import PointCloud, Shape
 from gen3d.nets.base import Decoder, Encoder
-from gen3d.nets.layers import Stack, parse, scaled
+from gen3d.nets.layers import Stack, largest, parse, scaled
+from gen3d.runtime import nearest_points
 from gen3d.settings import Augment, Settings
 
 
@@ -29,7 +30,7 @@ class PooledDense(nn.Module):
         with torch.no_grad():
             # Where BatchNorm's scale is negative, the smallest value wins.
             sign = torch.where(norm.weight < 0, -1.0, 1.0)
-            top, winners = (x @ (weight * sign[:, None]).T).max(1)
+            top, winners = largest(x @ (weight * sign[:, None]).T)
         if not self.training and not torch.is_grad_enabled():
             return norm(top * sign).relu()
         rows = x.flatten(0, 1)
@@ -90,9 +91,7 @@ def chamfer(a: Tensor, b: Tensor) -> Tensor:
     """
 
     def one_way(x: Tensor, y: Tensor) -> Tensor:
-        with torch.no_grad(), torch.autocast(x.device.type, enabled=False):
-            nearest = torch.baddbmm(y.square().sum(2)[:, None], x, y.mT, alpha=-2).min(2).indices
-        return (x - y.gather(1, nearest[..., None].expand(-1, -1, 3))).norm(dim=2).mean(1)
+        return (x - y.gather(1, nearest_points(x, y)[..., None].expand(-1, -1, 3))).norm(dim=2).mean(1)
 
     a, b = a.float(), b.float()
     return one_way(a, b) + one_way(b, a)

@@ -10,20 +10,20 @@ from gen3d.data.batches import Batch
 from gen3d.formats.shapes import Shape, ViewSet
 from gen3d.geometry.render import CAMERAS
 from gen3d.nets.base import Decoder, Encoder
-from gen3d.nets.layers import Flatten, Stack, decoder_stack, dense, parse, unflatten
+from gen3d.nets.layers import Flatten, Stack, decoder_stack, dense, largest, parse, unflatten
 from gen3d.settings import Augment, Settings
 
 VIEWS = len(CAMERAS)
 
 
 def _pixels_behind_cells(side: int, image: int) -> Tensor:
-    """For each cell and view, the pixel that the cell's centre falls on: [R³·12] into 12·S²."""
+    """For each cell and view, the pixel that the cell's centre falls on: [R³, 12] into 12·S²."""
     centres = (np.indices([side] * 3).reshape(3, -1).T * 2 + 1) / side - 1
     column, row = (
         np.clip((sign * centres @ CAMERAS[:, axis].T + 1) * image / 2, 0, image - 1).astype(int)
         for axis, sign in ((0, 1), (1, -1))
     )
-    return torch.from_numpy((np.arange(VIEWS) * image + row) * image + column).flatten()
+    return torch.from_numpy((np.arange(VIEWS) * image + row) * image + column)
 
 
 class ViewEncoder(Encoder):
@@ -41,24 +41,24 @@ class ViewEncoder(Encoder):
             self.trunk = Stack(parse(nets.view_encoder), 2, 1, size.image, nets.width)
         self.add_heads(settings, self.trunk.size, VIEWS * self.trunk.size)
 
-    def _carve(self, x: Tensor) -> Tensor:
+    def carve(self, x: Tensor) -> Tensor:
         """Push the views back through the grid: [B, 2, R, R, R].
 
-        One channel is the visual hull. The other says how well the views agree on a cell's shade.
+        One channel is a soft visual hull, and the other each cell's mean shade.
         """
-        covered = F.avg_pool2d((x > 0).to(x.dtype), 3, 1, 1)
-        seen = [
-            picture.flatten(1).T.contiguous()[self.behind].view(-1, VIEWS, len(x)) for picture in (covered, x)
-        ]
-        cells = torch.stack([seen[0].amin(1), seen[1].mean(1)], 2)
-        return unflatten(cells.transpose(0, 1).flatten(1), 3, self.side)
+        pictures = x.permute(1, 2, 3, 0).contiguous()  # shapes last, so that one look-up serves them all
+        covered = F.avg_pool2d(pictures.sign().movedim(3, 1), 3, 1, 1).movedim(1, 3)
+        table = torch.cat([(1 - 1.5 * covered).relu(), pictures], 3).flatten(0, 2)
+        missed, shade = F.embedding_bag(self.behind, table, mode="sum").T.chunk(2)
+        hull = (-missed / 2).exp()
+        return unflatten(torch.stack([hull, hull * shade / VIEWS], 2), 3, self.side)
 
     def read(self, x: Tensor) -> tuple[Tensor, Tensor]:
         if self.gridded:
-            cells = self.trunk(self._carve(x))
+            cells = self.trunk(self.carve(x))
             return cells, cells
         each = Flatten()(self.trunk(x.flatten(0, 1)[:, None])).unflatten(0, x.shape[:2])
-        return each.max(1).values if self.join == "max" else each.mean(1), each.flatten(1)
+        return largest(each)[0] if self.join == "max" else each.mean(1), each.flatten(1)
 
     def augmented(self, batch: Batch, how: Augment, pose: Pose) -> Tensor:
         return augment_views(batch["views"], how, pose)

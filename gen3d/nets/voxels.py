@@ -31,6 +31,7 @@ class VoxelEncoder(Encoder):
 
 def weighted_cross_entropy(logits: Tensor, target: Tensor, gamma: float) -> Tensor:
     """Eq. 2, as a mean over each shape's cells: a missed cell costs `gamma`, a false one `1 - gamma`."""
+    target = target.float()
     weight = (1 - gamma) + (2 * gamma - 1) * target
     return (
         F.binary_cross_entropy_with_logits(logits.float(), target, weight, reduction="none")

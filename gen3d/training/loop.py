@@ -20,6 +20,7 @@ from gen3d import console
 from gen3d.data.batches import Batches, Tensors
 from gen3d.errors import Gen3dError
 from gen3d.methods.base import Method, Stage, Step
+from gen3d.runtime import Runtime
 from gen3d.training.board import Board
 from gen3d.training.run import Run, read_tensors, write_tensors
 
@@ -54,6 +55,16 @@ def stream(size: int, start: int, length: int, *key: int) -> np.ndarray:
 def rate(progress: float, step: int, schedule: str) -> float:
     """The learning rate's multiplier: a short warm-up and a cosine, or none."""
     return 1.0 if schedule == "constant" else min(1, (step + 1) / 30) * (1 + math.cos(math.pi * progress)) / 2
+
+
+def descend(optimiser: torch.optim.Optimizer, loss: Tensor, runtime: Runtime) -> None:
+    """One update of this optimiser's parameters alone, by their gradient averaged over the ranks."""
+    parameters = _parameters(optimiser)
+    optimiser.zero_grad()
+    with torch.autocast(runtime.device.type, enabled=False):
+        loss.backward(inputs=parameters)
+    runtime.average(p.grad for p in parameters if p.grad is not None)
+    optimiser.step()
 
 
 @contextmanager
@@ -149,19 +160,12 @@ class Loop:
                         for key in ("exp_avg", "exp_avg_sq")
                     }
 
-    def _descend(self, name: str, loss: Tensor) -> None:
-        optimiser = self.optimisers[name]
-        parameters = _parameters(optimiser)
-        optimiser.zero_grad()
-        with torch.autocast(self.runtime.device.type, enabled=False):
-            loss.backward(inputs=parameters)
-        self.runtime.average(p.grad for p in parameters if p.grad is not None)
-        optimiser.step()
-
     def _progress(self, stage: Stage, shapes_per_step: int, now: float) -> float:
         """How far through the stage the next step is. At 1 the stage is over."""
         place = self.place
         if self.train.epochs:
+            if stage.repeats:  # its steps are cheap, so it takes as many as a stage of ordinary batches would
+                shapes_per_step = min(self.train.batch_size * self.runtime.world, len(self.data))
             return place.step / math.ceil(stage.share * self.train.epochs * len(self.data) / shapes_per_step)
         if place.step == 0 or place.began is None or self.train.minutes is None:
             return 0.0
@@ -186,7 +190,15 @@ class Loop:
 
         runtime.seed(seed, STEP, place.stage, place.step, runtime.rank)
         shared = np.random.default_rng((seed, STEP, place.stage, place.step))
-        return stage.step(Step(place.step, progress, shared, ids, self._descend))
+        return stage.step(
+            Step(
+                place.step,
+                progress,
+                shared,
+                ids,
+                lambda name, loss: descend(self.optimisers[name], loss, runtime),
+            )
+        )
 
     def _steps(self, stage: Stage, board: Board, stop: threading.Event, show: Callable[..., None]) -> None:
         place, runtime = self.place, self.runtime

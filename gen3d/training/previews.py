@@ -29,6 +29,7 @@ def picture(shape: Shape | None, size: int = SIZE, up: str = "z") -> np.ndarray:
 def transcodings(method: Method, batch: Batch, size: int = SIZE) -> np.ndarray:
     """A row per shape: each input, followed by what every decoder makes of it."""
     columns, titles = [], []
+    batch = batch.holding({name: x.float() for name, x in batch.arrays.items()})
     for name, encoder in method.encoders.items():
         columns.append(REPRESENTATIONS[name].shapes(encoder.input(batch), 0.5))
         titles.append(f"{name.upper()} IN")
