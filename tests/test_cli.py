@@ -18,6 +18,7 @@ ECHO = '''
 from collections.abc import Mapping, Sequence
 from typing import Literal, TypedDict, Unpack
 
+from gen3d import storage
 from gen3d.errors import Gen3dError
 from gen3d.storage import PathLike
 
@@ -40,7 +41,7 @@ class Shared(TypedDict, total=False):
 
 
 def echo(
-    data: PathLike, more: PathLike | None = None, *, source: Source = "all", resume: bool = False,
+    data: PathLike, more: storage.PathLike | None = None, *, source: Source = "all", resume: bool = False,
     **options: Unpack[Shared],
 ):
     """Say it back.

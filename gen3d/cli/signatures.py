@@ -94,6 +94,8 @@ def _members(module: str, node: Any) -> Iterator[tuple[str, tuple[Any, ...]]]:
             yield ast.unparse(generic), ()
         case ast.Name(name) if isinstance((alias := _definition(module, name))[1], ast.expr):
             yield from _members(*alias)
+        case ast.Attribute(value=ast.Name(owner), attr=name):  # after `from gen3d import owner`
+            yield from _members(f"gen3d.{owner}", ast.Name(name))
         case _:
             yield ast.unparse(node), ()
 
