@@ -20,13 +20,11 @@ MOST_SHAPES = 5000  # on the map
 
 
 def _refuse_inputs(page: Path, run: PathLike, data: PathLike, found: Dataset) -> None:
-    refuse_inputs([page], found.source or data, [*found.names, *(name for name, _ in found.skipped)])
-    refuse_inputs([page], run, ["config.json", "metrics.jsonl", *_names(run, "*.safetensors")])
-    refuse_inputs([page], data, _names(data, "dataset.json", "arrays-*/*.bin"))
-
-
-def _names(folder: PathLike, *patterns: str) -> list[str]:
-    return [str(path.relative_to(folder)) for pattern in patterns for path in Path(folder).glob(pattern)]
+    """A shape or a run may be many files, so all but a web page in their folders counts as an input."""
+    refuse_inputs([page], found.source or data, found.names)
+    for folder in (Path(path).resolve() for path in (run, data, found.source or data)):
+        if page.suffix.lower() != ".html" and page.resolve().is_relative_to(folder):
+            refuse_inputs([page], folder, [str(page.resolve().relative_to(folder))])
 
 
 def report(

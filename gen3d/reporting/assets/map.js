@@ -140,12 +140,13 @@ class ShapeMap {
     const picture = (shape) => {
       const [x, y] = this.place(shape);
       if (shape.bitmap) pen.drawImage(shape.bitmap, x - size / 2, y - size / 2, size, size);
-      else tinted(shape).then((bitmap) => (shape.bitmap = bitmap)).then(this.redraw);
     };
     this.pictured = this.withRoom();
+    const missing = this.pictured.filter((shape) => !shape.bitmap);
+    if (missing.length) Promise.all(missing.map(async (shape) => (shape.bitmap = await tinted(shape)))).then(this.redraw);
     if (this.matching.length < this.shapes.length) this.shapes.forEach((shape) => disc(shape, 2, "#e0e4ec"));
     pen.globalAlpha = 0.3;
-    const pictured = new Set(this.pictured);
+    const pictured = new Set(this.pictured.filter((shape) => shape.bitmap));
     for (const shape of this.matching) if (!pictured.has(shape)) disc(shape, 2.5, cssColour(shape.group));
     pen.globalAlpha = 1;
     pen.imageSmoothingQuality = "medium";

@@ -41,7 +41,7 @@ class Viewer {
     this.wanted = shape;
     const content = await (shape.geometry.startsWith("data:") ? loadImage : unpack)(shape.geometry);
     if (this.wanted !== shape) return;
-    Object.assign(this, { content, colour: colourOf(shape.group), yaw: -0.62, pitch: 0.43 });
+    Object.assign(this, { shown: shape, content, yaw: -0.62, pitch: 0.43 });
     this.redraw();
   }
 
@@ -65,6 +65,7 @@ class Viewer {
       else this.triangle(seen[a], seen[b], seen[c]);
     }
     const picture = this.pen.createImageData(side, side);
+    const colour = colourOf(this.shown.group);
     const around = [3, -3, 3 * side, -3 * side, 9 + 9 * side, 9 - 9 * side];
     for (let at = 0; at < depth.length; at++) {
       if (depth[at] === -Infinity) continue;
@@ -73,7 +74,7 @@ class Viewer {
         const rise = depth[at + step] + depth[at - step] - 2 * depth[at];
         if (rise > 3) shadow += Math.min(0.09, rise / 300);
       }
-      paint(picture.data, 4 * at, this.colour, light[at] * (1 - shadow), 255);
+      paint(picture.data, 4 * at, colour, light[at] * (1 - shadow), 255);
     }
     this.pen.putImageData(picture, 0, 0);
   }
