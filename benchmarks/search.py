@@ -141,7 +141,7 @@ def scale(work: Path, run: str, vectors: int) -> dict[str, Any]:
     arrays = {key: array[rows] for key, array in small.arrays.items() if key != "neighbours"}
     for array in arrays.values():
         array[len(small.items) :] += 0.02 * rng.standard_normal(array[len(small.items) :].shape, np.float32)
-    arrays["features"] = unit(arrays["features"])
+    arrays |= {key: unit(arrays[key]) for key in arrays.keys() - {"signatures", "axes"}}
     arrays["neighbours"], linking = timed(link, arrays["features"])
     made_up = [small.items[0]._replace(name=f"{row}.obj", digest=str(row)) for row in range(vectors)]
     write_index(replace(small, items=small.items + made_up[len(small.items) :], arrays=arrays))

@@ -17,6 +17,7 @@ from gen3d.evaluation.retrieval import average_precision, mean_average_precision
 from gen3d.formats.read import read
 from gen3d.geometry.axes import QUARTER_TURNS
 from gen3d.geometry.represent import represent
+from gen3d.geometry.sample import sample_points
 from gen3d.models.graph import NeighbourGraph, link
 
 CHAIR = "chair/train/chair_0001.obj"
@@ -68,6 +69,12 @@ def test_a_near_copy_is_found_in_any_pose_after_the_run_and_the_files_are_gone(s
     shutil.rmtree(tmp_path / "run")
     shutil.rmtree(shapes)
     assert [names(tmp_path / "index", query, top=1) for query in queries] == [[CHAIR]] * len(turns)
+
+
+def test_a_tilted_point_sample_finds_its_mesh(index, shapes, tmp_path):
+    lamp = "lamp/train/lamp_0002.obj"
+    np.save(tmp_path / "scan.npy", sample_points(read(shapes / lamp), 2048, seed=1) @ TURN.T)
+    assert names(index, tmp_path / "scan.npy", top=1) == [lamp]
 
 
 def test_every_kind_can_be_indexed_and_can_ask(sat_run, index, shapes, tmp_path, capsys):

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 
 import numba
 import numpy as np
@@ -104,8 +105,7 @@ def chamfer_matrix(a: np.ndarray, b: np.ndarray | None = None) -> np.ndarray:
 
     def directed(source: tuple[np.ndarray, ...], target: tuple[np.ndarray, ...]) -> np.ndarray:
         with ThreadPoolExecutor(numba.get_num_threads()) as pool:
-            rows = pool.map(lambda cloud: _mean_squared_gaps(*cloud, target[0], target[2]), zip(*source))
-            return np.stack(list(rows))
+            return np.stack(list(pool.map(_mean_squared_gaps, *source, repeat(target[0]), repeat(target[2]))))
 
     left = _leaves(a)
     if b is None:

@@ -17,7 +17,7 @@ def unit(x: np.ndarray) -> np.ndarray:
 
 def score_blocks(queries: np.ndarray, bank: np.ndarray) -> Iterator[tuple[slice, torch.Tensor]]:
     """Yield a range of `queries` [Q, D] and its dot products [rows, N] with `bank` [N, D]."""
-    left, right = (torch.from_numpy(np.require(x, np.float32, "CW")) for x in (queries, bank))
+    left, right = (torch.from_numpy(np.require(x, np.float32, ["C", "W"])) for x in (queries, bank))
     rows = max(32, BLOCK // max(1, len(bank)))
     for start in range(0, len(queries), rows):
         yield slice(start, start + rows), left[start : start + rows] @ right.T

@@ -35,7 +35,7 @@ class TriangleTree:
         levels = [np.hstack([leaves.min(0), -leaves.max(0)])]
         while len(levels[0]) > 1:
             levels.insert(0, np.minimum(levels[0][::2], levels[0][1::2]))
-        self._boxes = np.concatenate(levels) * np.float32([1, 1, 1, -1, -1, -1])
+        self._boxes = np.concatenate(levels) * np.array([1, 1, 1, -1, -1, -1], np.float32)
 
     def nearest(self, points: np.ndarray, reach: float) -> tuple[np.ndarray, np.ndarray]:
         """The way [P, 3] from each of `points` [P, 3] to its nearest point, and that point's face [P].
@@ -44,7 +44,7 @@ class TriangleTree:
         """
         ways, slots = np.zeros((len(points), 3)), np.zeros(len(points), np.int64)
         ways[:, 0] = reach
-        _descend(np.require(points, np.float64, "CW"), self._corners, self._boxes, ways, slots)
+        _descend(np.require(points, np.float64, ["C", "W"]), self._corners, self._boxes, ways, slots)
         return ways, self._faces[slots]
 
 

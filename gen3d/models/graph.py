@@ -11,12 +11,17 @@ from gen3d.evaluation.neighbours import nearest, unit
 
 NEIGHBOURS = 6  # counting the shape itself
 SHAPES_PER_NEIGHBOUR = 10  # a small collection gets fewer, or all of it would blur into one
-PLAIN_SHARE = 0.3  # of the score, that comes from the vectors as they are
+ONE_SIDED = 0.3  # the weight of a neighbour that has nearer neighbours of its own
+PLAIN_SHARE = 0.2  # of the score, that comes from the vectors as they are
 
 
 def link(features: np.ndarray) -> np.ndarray:
     """The rows [N, K] nearest to each of `features` [N, D], which include itself or its equals."""
     return nearest(features, features, min(NEIGHBOURS, 1 + len(features) // SHAPES_PER_NEIGHBOUR))[1]
+
+
+def _weights(mutual: np.ndarray) -> np.ndarray:
+    return np.where(mutual, 1, ONE_SIDED).astype(np.float32)
 
 
 class NeighbourGraph:
@@ -25,7 +30,9 @@ class NeighbourGraph:
     def __init__(self, features: np.ndarray, neighbours: np.ndarray) -> None:
         count, self._width = neighbours.shape
         starts = np.arange(count + 1) * self._width
-        edges = csr_array((np.ones(neighbours.size, np.float32), neighbours.ravel(), starts), (count, count))
+        weights = _weights((neighbours[neighbours] == np.arange(count)[:, None, None]).any(2))
+        edges = csr_array((weights.ravel(), neighbours.ravel(), starts), (count, count))
+        self._reach = np.einsum("nd,nd->n", features, features[neighbours[:, -1]]) - 1e-5
         self._features = features
         self._once = unit(edges @ features)
         self._twice = unit(edges @ self._once)
@@ -37,7 +44,8 @@ class NeighbourGraph:
         """
         plain = self._features @ query
         near = np.argpartition(-plain, self._width - 1)[: self._width]
-        scores = PLAIN_SHARE * plain + (1 - PLAIN_SHARE) * (self._twice @ unit(self._once[near].sum(0)))
+        averaged = unit(_weights(plain[near] >= self._reach[near]) @ self._once[near])
+        scores = PLAIN_SHARE * plain + (1 - PLAIN_SHARE) * (self._twice @ averaged)
         scores[plain.argmax()] = scores.max() + 1e-6
         if first is not None:
             scores[first] = scores.max() + 1e-6

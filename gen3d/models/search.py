@@ -45,7 +45,8 @@ def _near_copy(index: Index, shape: Mesh | PointCloud | VoxelGrid) -> tuple[Shap
     if likeness.max() < NEAR_COPY:
         return None
     turn, best = np.unravel_index(likeness.argmax(), likeness.shape)
-    return transformed(shape, index.arrays["axes"][rows[best]].T @ QUARTER_TURNS[turn] @ own.axes), rows[best]
+    row = int(rows[best])
+    return transformed(shape, index.arrays["axes"][row].T @ QUARTER_TURNS[turn] @ own.axes), row
 
 
 def _likely_poses(index: Index, shape: Mesh | PointCloud | VoxelGrid) -> tuple[list[Shape], int | None]:
