@@ -38,6 +38,7 @@ function oncePerFrame(draw) {
 class ShapeMap {
   constructor(canvas, shapes, select) {
     Object.assign(this, { canvas, shapes, matching: shapes, selected: null, pictured: [] });
+    shapes.forEach((shape, id) => (shape.turn = (id * 0.6180339887) % 1));
     this.reach = [0, 1].map((axis) => Math.max(0.05, ...shapes.map((shape) => Math.abs(shape.at[axis]))));
     this.redraw = oncePerFrame(() => this.draw());
     this.fit();
@@ -109,10 +110,11 @@ class ShapeMap {
     return closest(this.pictured, this.size / 2) ?? closest(this.matching, 10);
   }
 
-  // The selected shape, then each one that is in view and clear of those before it.
+  // The selected shape, then each one that is in view and clear of those before it. They take
+  // their turns in a scattered order: name order would let the first class hide the others.
   withRoom() {
     const gap = this.size * 0.74, taken = new Map(), chosen = [];
-    for (const shape of [this.selected, ...this.matching]) {
+    for (const shape of [this.selected, ...this.matching.toSorted((a, b) => a.turn - b.turn)]) {
       const [x, y] = this.place(shape);
       if (!this.inView([x, y], 3 * this.size)) continue;
       const key = Math.floor(x / gap) * 4096 + Math.floor(y / gap);
