@@ -47,9 +47,8 @@ def index(
     model = load(run, device)
     model.needs("all")
     claim_folder(folder)
-    old = _previous(folder, source, model.fingerprint, overwrite)
     with FileLock(folder / LOCK):
-        old = _previous(folder, source, model.fingerprint, overwrite)  # again: it may have been waited for
+        old = _previous(folder, source, model.fingerprint, overwrite)
         axis = up or prepared_up or (old.up if old else model.up)
         made = embed_entries(found.entries, model, axis, old if old and old.up == axis else None)
         skipped = sorted(found.skipped + made.skipped)

@@ -6,11 +6,10 @@ from pathlib import Path
 import numpy as np
 
 from gen3d.data.discovery import Entry
-from gen3d.evaluation.neighbours import nearest
-from gen3d.formats.shapes import Mesh, PointCloud, Shape, ViewSet, VoxelGrid
+from gen3d.formats.shapes import Shape, ViewSet
 from gen3d.geometry.axes import QUARTER_TURNS, own_axes
 from gen3d.geometry.frame import transformed
-from gen3d.geometry.invariants import PROPORTIONS, moments, outline, signature
+from gen3d.geometry.invariants import PROPORTIONS, Moments, moments, outline, signature
 from gen3d.geometry.sketch import TURNED, sketch
 from gen3d.models.base import Model
 from gen3d.models.index import Index
@@ -19,7 +18,7 @@ from gen3d.models.load import load
 
 TWIN = 1e-4  # signatures this close belong to copies of one shape
 NEAR_COPY = 0.99  # a sketch this like the query's puts its shape first
-SHORTLIST = 256  # shapes of like proportions, among which a tilted near-copy is sought
+SHORTLIST = 4096  # shapes of like proportions, that choose a query's pose
 POSES = 4  # the most, of a query's 48, that are embedded
 
 
@@ -36,37 +35,35 @@ def _twins(index: Index, own: np.ndarray) -> np.ndarray:
     return rows[gaps.argsort(kind="stable")][: np.count_nonzero(gaps < TWIN)]
 
 
-def _near_copy(index: Index, shape: Mesh | PointCloud | VoxelGrid) -> tuple[Shape, int] | None:
-    """A near-copy that only principal axes reveal: the shape turned to lie like it, and its row."""
-    own = moments(outline(shape))
-    gaps = np.abs(index.arrays["signatures"][:, PROPORTIONS] - own.signature[PROPORTIONS]).sum(1)
-    rows = np.argpartition(gaps, min(SHORTLIST, len(gaps)) - 1)[:SHORTLIST]
-    likeness = sketch(transformed(shape, own.axes))[TURNED] @ index.arrays["principal_sketches"][rows].T
-    if likeness.max() < NEAR_COPY:
-        return None
-    turn, best = np.unravel_index(likeness.argmax(), likeness.shape)
-    row = int(rows[best])
-    return transformed(shape, index.arrays["axes"][row].T @ QUARTER_TURNS[turn] @ own.axes), row
+def _shortlist(index: Index, own: Moments) -> np.ndarray:
+    """The rows whose proportions are most like these."""
+    gaps = sum(np.abs(index.arrays["signatures"][:, PROPORTIONS].T - own.signature[PROPORTIONS, None]))
+    return np.argpartition(gaps, min(SHORTLIST, len(index.items)) - 1)[:SHORTLIST]
 
 
-def _likely_poses(index: Index, shape: Mesh | PointCloud | VoxelGrid) -> tuple[list[Shape], int | None]:
-    """The shape in the poses where its sketch is most like one in the index, and its near-copy's row.
+def _likely_poses(
+    index: Index, shape: Shape, axes: np.ndarray, rows: np.ndarray
+) -> tuple[np.ndarray, int | None]:
+    """The rotations [K, 3, 3] that make the shape's sketch most like one of `rows`, and its near-copy.
 
-    The choice is among the quarter turns of the shape as it lies, and of the shape straightened.
+    The choice is among the quarter turns of the shape as it lies, and of the shape straightened. Its
+    principal `axes` find a near-copy that those miss.
     """
-    starts = [shape, transformed(shape, own_axes(shape))]
-    sketches = np.stack([sketch(start) for start in starts])
-    if sketches[0] @ sketches[1] > 0.9999:
-        sketches = sketches[:1]
-    scores, rows = nearest(np.concatenate(sketches[:, TURNED]), index.arrays["sketches"], 1)
-    poses = np.argsort(-scores[:, 0], kind="stable")[:POSES]
-    unlike = 1 - scores[poses, 0]
-    is_near = unlike[0] < 1 - NEAR_COPY
-    if not is_near and (found := _near_copy(index, shape)):
-        return [found[0]], found[1]
-    chosen = (divmod(pose, len(TURNED)) for pose in poses[unlike <= 2 * unlike[0] + 1e-4])
-    turned = [transformed(starts[start], QUARTER_TURNS[turn]) for start, turn in chosen]
-    return turned, rows[poses[0], 0] if is_near else None
+    starts = np.stack([np.eye(3), own_axes(shape)])
+    starts = starts[: 1 if np.allclose(*starts) else 2]
+    sketches = np.concatenate([sketch(transformed(shape, start))[TURNED] for start in starts])
+    likeness = sketches @ index.arrays["sketches"][rows].T
+    unlike = (1 - likeness.max(1)).clip(0)
+    poses = unlike.argsort(kind="stable")[:POSES]
+    turns = np.concatenate(QUARTER_TURNS @ starts[:, None])[poses[unlike[poses] <= 2 * unlike.min() + 1e-4]]
+    if likeness.max() > NEAR_COPY:
+        return turns, int(rows[likeness[poses[0]].argmax()])
+
+    likeness = sketch(transformed(shape, axes))[TURNED] @ index.arrays["principal_sketches"][rows].T
+    if likeness.max() > NEAR_COPY:
+        turn, best = np.unravel_index(likeness.argmax(), likeness.shape)
+        return (index.arrays["axes"][rows[best]].T @ QUARTER_TURNS[turn] @ axes)[None], int(rows[best])
+    return turns, None
 
 
 def _scores(index: Index, shape: Shape, device: str) -> np.ndarray:
@@ -74,9 +71,11 @@ def _scores(index: Index, shape: Shape, device: str) -> np.ndarray:
     model = _model(index.folder / index.model, device)
     if model.pose_free or isinstance(shape, ViewSet):
         return index.graph.scores(model.features([shape], "z")[0])
-    poses, near_copy = _likely_poses(index, shape)
-    features = model.features(poses, "z")
-    best = nearest(features, index.arrays["features"], 1)[0].argmax() if len(poses) > 1 else 0
+    own = moments(outline(shape))
+    rows = _shortlist(index, own)
+    turns, near_copy = _likely_poses(index, shape, own.axes, rows)
+    features = model.features([transformed(shape, turn) for turn in turns], "z")
+    best = (features @ index.arrays["features"][rows].T).max(1).argmax()
     return index.graph.scores(features[best], first=near_copy)
 
 
