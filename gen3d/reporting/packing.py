@@ -55,10 +55,12 @@ def clustered(mesh: Mesh, cell: float) -> Mesh:
     vertices = np.stack([np.bincount(ids, column) / counts for column in mesh.vertices.T], axis=1)
     if len(vertices) >= 1 << 16:  # more than the format can number
         return clustered(mesh, 2 * cell)
-    a, b, c = np.sort(ids[mesh.faces], axis=1).T
+    a, b, c = corners = np.sort(ids[mesh.faces], axis=1).T
     size = (len(vertices),) * 3
     whole = (a != b) & (b != c)
-    faces = np.stack(np.unravel_index(np.unique(np.ravel_multi_index((a, b, c), size)[whole]), size), axis=1)
+    faces = np.stack(
+        np.unravel_index(np.unique(np.ravel_multi_index(tuple(corners[:, whole]), size)), size), axis=1
+    )
     edges = faces[:, [0, 1, 0]] * len(vertices) + faces[:, [1, 2, 2]]
     starts, ends = np.divmod(np.setdiff1d((a * len(vertices) + c)[~whole & (a != c)], edges), len(vertices))
     faces = np.concatenate([faces, np.stack([starts, ends, ends], axis=1)])
