@@ -12,33 +12,47 @@ _SIZE = 48
 _BINS = 5
 _FREQUENCIES = 5
 _RINGS = 7
+_PAIRS = np.random.RandomState(0).random_sample((2, 12_000))  # a stream that no NumPy version changes
+_LENGTHS, _ANGLES = 6, 3
+_ZONES, _HEADINGS = 3, 4
 # Each part varies between shapes by its own amount, which these even out.
-_WEIGHTS = np.array([0.6, 0.75, 0.3])
-WIDTH = _BINS**3 + len(_CAMERAS) * _FREQUENCIES**2 + _RINGS**2
+_WEIGHTS = np.array([0.9, 1.1, 0.45, 0.6, 0.5])
+WIDTH = _BINS**3 + 3 * _FREQUENCIES**2 + _RINGS**2 + _LENGTHS * _ANGLES**3 + 3 * _ZONES**2 * _HEADINGS
 
 
 def describe_layout(mesh: Mesh) -> np.ndarray:
-    """A unit vector float32 [WIDTH] for a mesh in its canonical pose. Mirroring an axis changes nothing.
+    """A unit vector float32 [WIDTH] for a mesh in its canonical pose, alike for its mirror images.
 
-    It is read from six depth maps, so parts hidden inside do not count. The shape is first stretched
-    halfway to equal spreads, which makes proportions matter less.
+    It is read from depth maps along the axes, so parts hidden inside do not count. For most of it the
+    shape is stretched halfway to equal spreads, which makes proportions matter less.
     """
-    centre, covariance = moments(mesh, normals_and_areas(mesh)[1])
+    true_normals, areas = normals_and_areas(mesh)
+    centre, covariance = moments(mesh, areas)
     radius = np.sqrt(np.trace(covariance))
-    spreads = np.sqrt(np.abs(np.diag(covariance))) + 0.03 * radius
-    mesh = Mesh((mesh.vertices - centre) / (2.7 * np.sqrt(spreads * radius)), mesh.faces)
-    normals, _ = normals_and_areas(mesh)
-    seen, heights = rasterise(mesh, normals, _CAMERAS, _SIZE)
+    reach = 2.7 * np.sqrt((np.sqrt(np.abs(np.diag(covariance))) + 0.03 * radius) * radius)
+    normals, seen, heights = _depth_maps(mesh, centre, reach)
 
     view, row, column = np.nonzero(seen >= 0)
     in_view = np.stack([(2 * column + 1) / _SIZE - 1, 1 - (2 * row + 1) / _SIZE, heights[view, row, column]])
     cameras = np.concatenate([_CAMERAS, _CAMERAS * [[-1], [1], [-1]]])
-    points = np.einsum("ip,pij->pj", in_view, cameras[view])
-    parts = [_occupancy(points), _spectra(heights), _slants(points, normals[seen[view, row, column]])]
-    weighted = [
-        weight * np.sqrt(part.ravel() / max(part.sum(), 1e-30)) for weight, part in zip(_WEIGHTS, parts)
+    points, faces = np.einsum("ip,pij->pj", in_view, cameras[view]), seen[view, row, column]
+    parts = [
+        _occupancy(points),
+        _spectra(heights),
+        _slants(points, normals[faces]),
+        _pairs(points * reach, true_normals[faces]),
+        _edges(mesh),
     ]
-    return (np.concatenate(weighted) / np.linalg.norm(_WEIGHTS)).astype(np.float32)
+    roots = [np.sqrt(part.ravel() / max(part.sum(), 1e-30)) for part in parts]
+    weights = _WEIGHTS / np.linalg.norm(_WEIGHTS)
+    return np.concatenate([weight * root for weight, root in zip(weights, roots)]).astype(np.float32)
+
+
+def _depth_maps(mesh: Mesh, centre: np.ndarray, reach: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Normals [F, 3], then faces and heights [6, S, S], with `centre` ± `reach` stretched to [-1, 1]³."""
+    stretched = Mesh((mesh.vertices - centre) / reach, mesh.faces)
+    normals, _ = normals_and_areas(stretched)
+    return normals, *rasterise(stretched, normals, _CAMERAS, _SIZE)
 
 
 def _occupancy(points: np.ndarray) -> np.ndarray:
@@ -59,6 +73,35 @@ def _slants(points: np.ndarray, normals: np.ndarray) -> np.ndarray:
     distances = np.linalg.norm(points, axis=1) + 1e-9
     facing = np.abs((points * normals).sum(axis=1)) / distances
     return _shares(distances, _RINGS) @ _shares(facing, _RINGS).T
+
+
+def _pairs(points: np.ndarray, normals: np.ndarray) -> np.ndarray:
+    """For pairs of points: their distance, and the angles among their normals and the line between them."""
+    if not len(points):
+        return np.zeros(_LENGTHS * _ANGLES**3)
+    ends = (_PAIRS * len(points)).astype(np.intp)
+    (start, end), (first, second) = points.take(ends, axis=0), normals.take(ends, axis=0)
+    lengths = np.sqrt(np.vecdot(end - start, end - start)) + 1e-9
+    line = (end - start) / lengths[:, None]
+    cosines = np.abs([np.vecdot(first, line), np.vecdot(second, line), np.vecdot(first, second)])
+    places = np.vstack([_LENGTHS / 2.4 * lengths / lengths.mean(), _ANGLES * cosines]).astype(np.intp)
+    shape = (_LENGTHS, _ANGLES, _ANGLES, _ANGLES)
+    bins = np.ravel_multi_index(tuple(places), shape, mode="clip")
+    counts = np.bincount(bins, minlength=np.prod(shape)).reshape(shape)
+    return counts + counts.swapaxes(1, 2)
+
+
+def _edges(mesh: Mesh) -> np.ndarray:
+    """Where depth changes, and in which direction, once the shape is stretched to fill a cube."""
+    low, high = mesh.vertices.min(axis=0), mesh.vertices.max(axis=0)
+    reach = np.maximum(high - low, 0.02 * (high - low).max()) / 1.96
+    _, seen, heights = _depth_maps(mesh, (low + high) / 2, reach)
+    down, across = np.abs(np.gradient(np.where(seen >= 0, heights.clip(-1, 1) + 1.5, 0), axis=(1, 2)))
+    headings = np.rint(np.arctan2(down, across) * ((_HEADINGS - 1) / (np.pi / 2))).astype(np.intp)
+    zones = np.abs(2 * np.arange(_SIZE) + 1 - _SIZE) * _ZONES // _SIZE
+    axes = np.arange(6)[:, None, None] % 3
+    bins = ((axes * _ZONES + zones[:, None]) * _ZONES + zones) * _HEADINGS + headings
+    return np.bincount(bins.ravel(), np.sqrt(np.hypot(down, across)).ravel(), 3 * _ZONES**2 * _HEADINGS)
 
 
 def _shares(values: np.ndarray, bins: int) -> np.ndarray:

@@ -15,7 +15,6 @@ WHITE = 255  # the background, and nothing else
 _SIZE = 224
 _AZIMUTHS = np.radians([35, 155, 295])
 _CAMERAS = cameras_at(np.stack([np.sin(_AZIMUTHS), -np.cos(_AZIMUTHS), np.full(3, 0.47)], axis=1))
-_POSES = 2  # the likeliest way up is often wrong, but one of the first two is usually right
 _LIGHT = np.array([-0.42, 0.68, 0.6])  # in the camera's axes
 _BRIGHTEST = 235
 _MOST_PICTURES = 12
@@ -32,13 +31,13 @@ class Patches:
 
 
 def portraits(mesh: Mesh) -> list[np.ndarray]:
-    """Six square grey uint8 pictures of a mesh that lies along its own axes."""
+    """Five square grey uint8 pictures of a mesh that lies along its own axes.
+
+    The likeliest way up is often wrong, so two of them stand it the next likeliest way.
+    """
     normals, _ = normals_and_areas(mesh)
-    return [
-        _portrait(mesh, normals, camera @ pose)
-        for pose in upright_poses(mesh)[:_POSES]
-        for camera in _CAMERAS
-    ]
+    first, second = upright_poses(mesh)[:2]
+    return [_portrait(mesh, normals, camera) for camera in (*_CAMERAS @ first, *_CAMERAS[:2] @ second)]
 
 
 def reframed(views: ViewSet) -> list[np.ndarray]:

@@ -61,13 +61,26 @@ def _splats(points: np.ndarray) -> Mesh:
     points = np.unique(points, axis=0)
     distances, nearest = KDTree(points).query(points, k=range(1, min(_NEIGHBOURS, len(points)) + 1))
     offsets = points[nearest] - points[:, None]  # [P, K, 3]
-    spread = offsets - offsets.mean(axis=1, keepdims=True)
-    _, axes = np.linalg.eigh(spread.transpose(0, 2, 1) @ spread)  # columns: the normal, then two tangents
+    tangents = _tangents(offsets, nearest)
     angles = 2 * np.pi * np.arange(_CORNERS) / _CORNERS
-    directions = np.stack([np.sin(angles), np.cos(angles)], axis=1) @ axes[:, :, 1:].transpose(0, 2, 1)
+    directions = np.stack([np.sin(angles), np.cos(angles)], axis=1) @ tangents
     radius = 0.7 * np.minimum(distances[:, -1:], 2 * np.median(distances[:, -1]))  # strays stay small
     reach = np.clip((directions @ offsets.transpose(0, 2, 1)).max(axis=2), 0.05 * radius, radius)
     corners = points[:, None] + reach[:, :, None] * directions
     fan = np.array([[0, corner, corner + 1] for corner in range(1, _CORNERS - 1)])
     faces = _CORNERS * np.arange(len(points))[:, None, None] + fan
     return Mesh(corners.reshape(-1, 3), faces.reshape(-1, 3).astype(np.int32))
+
+
+def _tangents(offsets: np.ndarray, nearest: np.ndarray) -> np.ndarray:
+    """Two tangents [P, 2, 3] at each point, from the `offsets` [P, K, 3] to its `nearest` [P, K].
+
+    The planes fitted around its neighbours are blended by how well they suit it. That keeps creases
+    sharp, and steadies the normals where the two sides of a thin part mingle.
+    """
+    spread = offsets - offsets.mean(axis=1, keepdims=True)
+    scatters = spread.transpose(0, 2, 1) @ spread / nearest.shape[1]
+    variances, axes = np.linalg.eigh(scatters)
+    misfits = np.abs(variances[nearest, 0]) + np.square((offsets * axes[nearest, :, 0]).sum(axis=2))
+    blended = np.einsum("pk,pkij->pij", 1 / (misfits + 1e-14), scatters[nearest])
+    return np.linalg.eigh(blended)[1].transpose(0, 2, 1)[:, 1:]

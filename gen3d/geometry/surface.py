@@ -109,6 +109,8 @@ def _smooth(vertices: np.ndarray, faces: np.ndarray, inside: np.ndarray, steps: 
             for axis in range(3):
                 pull = sums[vertex, axis] / sums[vertex, 3] - vertices[vertex, axis]
                 moved = vertices[vertex, axis] + step * pull
-                vertices[vertex, axis] = min(max(moved, low[vertex, axis]), high[vertex, axis])
+                if step < 0:  # only after a whole shrink and swell, or the limits would favour one of them
+                    moved = min(max(moved, low[vertex, axis]), high[vertex, axis])
+                vertices[vertex, axis] = moved
                 sums[vertex, axis] = 0
             sums[vertex, 3] = 0

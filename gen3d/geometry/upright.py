@@ -3,6 +3,7 @@
 import numpy as np
 
 from gen3d.formats.shapes import Mesh
+from gen3d.geometry.triangles import normals_and_areas
 from gen3d.geometry.voxelise import fill, voxelise
 
 _CELLS = 23
@@ -14,7 +15,8 @@ def upright_poses(mesh: Mesh) -> np.ndarray:
     """Six rotations [6, 3, 3] that each turn one of ±X, ±Y and ±Z up, the likeliest first.
 
     `mesh` lies along its own axes. Things tend to stand on a wide base, with their bulk off the floor,
-    and to have no mirror symmetry from top to bottom. X becomes the more symmetric of the level axes.
+    to have level faces, and to have no mirror symmetry from top to bottom. X becomes the more symmetric
+    of the level axes.
     """
     from scipy.ndimage import gaussian_filter
 
@@ -25,13 +27,15 @@ def upright_poses(mesh: Mesh) -> np.ndarray:
     asymmetry = [np.linalg.norm(soft - np.flip(soft, axis)) for axis in range(3)] / np.sqrt(
         2 * (soft**2).sum()
     )
+    normals, areas = normals_and_areas(mesh)
+    level = areas @ ((np.abs(normals) > 0.99) / 2 - (np.abs(normals) < 0.02) / 3) / areas.sum()
 
     poses, scores = [], []
     for sign in (1, -1):
         for axis in range(3):
             layers = np.moveaxis(solid, axis, 0)[::sign]
             bulk = np.average((np.arange(_CELLS) + 0.5) / _CELLS, weights=layers.sum(axis=(1, 2)))
-            scores.append(asymmetry[axis] + _width(layers[0]) + bulk - _TIE * len(scores) / 2)
+            scores.append(asymmetry[axis] + level[axis] + _width(layers[0]) + bulk - _TIE * len(scores) / 2)
             first, second = (other for other in range(3) if other != axis)
             back = np.eye(3)[first if asymmetry[first] > asymmetry[second] + _TIE else second]
             up = sign * np.eye(3)[axis]

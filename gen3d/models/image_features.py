@@ -1,7 +1,7 @@
 """Shape features from a pretrained DINOv2 image model, with no training.
 
 A shape is put in a pose of its own, so the way it was turned in its file does not matter. The model sees
-six pictures of it, but only the patches that show the shape, and descriptors of its layout are joined on.
+five pictures of it, but only the patches that show the shape, and descriptors of its layout are joined on.
 """
 
 from collections.abc import Sequence
@@ -26,7 +26,7 @@ from gen3d.runtime import Runtime
 FEATURES = 256
 _PATCHES = 63  # of each picture; with the class token, a length that attention kernels like
 _MOST_SIDE = 16  # patches
-_LAYOUT_WEIGHT = 1.3  # beside the image model's unit vector
+_LAYOUT_WEIGHT = 1.7  # beside the image model's unit vector
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, as DINOv2 was trained
 
 
@@ -69,7 +69,7 @@ class ImageFeatures:
 
     def vectors(self, shapes: Sequence[Shape], up: str) -> np.ndarray:
         """Unit vectors float32 [N, D]. Each depends on its own shape alone, and not on how that is turned."""
-        # A whole shape on each core beats splitting small matrices between them, most of all on a busy machine.
+        # A whole shape on each core beats sharing out small matrices, most of all on a busy machine.
         threads = torch.get_num_threads()
         try:
             with (
