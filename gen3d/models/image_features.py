@@ -27,6 +27,7 @@ FEATURES = 256
 _PATCHES = 63  # of each picture; with the class token, a length that attention kernels like
 _MOST_SIDE = 16  # patches
 _LAYOUT_WEIGHT = 1.7  # beside the image model's unit vector
+_LOT = 4  # shapes in one pass of the model
 _MEAN, _DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # ImageNet's, as DINOv2 was trained
 
 
@@ -69,14 +70,16 @@ class ImageFeatures:
 
     def vectors(self, shapes: Sequence[Shape], up: str) -> np.ndarray:
         """Unit vectors float32 [N, D]. Each depends on its own shape alone, and not on how that is turned."""
-        # A whole shape on each core beats sharing out small matrices, most of all on a busy machine.
+        # Whole shapes on each core beat sharing out small matrices, most of all on a busy machine.
         threads = torch.get_num_threads()
+        size = min(_LOT, len(shapes) // threads + 1)
+        lots = [shapes[start : start + size] for start in range(0, len(shapes), size)]
         try:
             with (
                 threadpool_limits(1, "blas"),
                 ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool,
             ):
-                rows = list(pool.map(partial(self._vector, up=up), shapes))
+                rows = [row for lot in pool.map(partial(self._rows, up=up), lots) for row in lot]
         finally:
             torch.set_num_threads(threads)
         return unit(np.reshape(rows, (len(shapes), self._width)))
@@ -95,17 +98,22 @@ class ImageFeatures:
         tokens = self._norm(tokens.float())
         return torch.stack([tokens[:, 0], tokens[:, 1:].mean(1)], dim=1).cpu().numpy()
 
-    def _vector(self, shape: Shape, up: str) -> np.ndarray:
-        """What the model sees, then the layout, which is zero for a view set."""
+    def _rows(self, shapes: Sequence[Shape], up: str) -> np.ndarray:
+        """For each shape, what the model sees and then its layout."""
+        views, layouts = zip(*(self._look(shape, up) for shape in shapes))
+        tokens = unit(self.encode([picture for pictures in views for picture in pictures]))
+        pooled = np.add.reduceat(tokens, np.cumsum([0, *map(len, views[:-1])]))
+        return np.hstack([unit(unit(pooled).sum(axis=1)), _LAYOUT_WEIGHT * np.stack(layouts)])
+
+    def _look(self, shape: Shape, up: str) -> tuple[list[Patches], np.ndarray]:
+        """The shape's pictures, and its layout, which is zero for a view set."""
         if isinstance(shape, ViewSet):
             pictures, layout = reframed(shape), np.zeros(descriptors.WIDTH, dtype=np.float32)
         else:
             _, mesh = unit_mesh(shape, up)
             mesh = Mesh(mesh.vertices @ canonical_pose(mesh).T, mesh.faces)
             pictures, layout = portraits(mesh), descriptors.describe_layout(mesh)
-        tokens = self.encode([busiest_patches(each, self._patch, _PATCHES, _MOST_SIDE) for each in pictures])
-        seen = unit(unit(unit(tokens).sum(axis=0)).sum(axis=0))
-        return np.concatenate([seen, _LAYOUT_WEIGHT * layout])
+        return [busiest_patches(picture, self._patch, _PATCHES, _MOST_SIDE) for picture in pictures], layout
 
 
 def _load(weights: str) -> Any:
