@@ -97,7 +97,8 @@ def _flat_directions(normals: np.ndarray, areas: np.ndarray) -> tuple[np.ndarray
     probes = normals[faces_by_area(areas, (np.arange(_PROBES) + 0.5) / _PROBES)].astype(np.float32)
     alike = np.abs(probes @ probes.T) > math.cos(_TOLERANCE)
     votes = np.count_nonzero(alike, axis=1)
-    directions, shares = [], []
+    directions = []
+    shares: list[float] = []
     while votes.max() > 2 and len(shares) < _MOST_DIRECTIONS:
         best = votes.argmax()
         votes[alike[best]] = 0

@@ -9,7 +9,7 @@ from gen3d.formats.shapes import Mesh
 
 def arrays(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:
     """Vertices and faces in the one layout that the kernels are compiled for."""
-    return np.require(mesh.vertices, np.float64, "CW"), np.require(mesh.faces, np.int32, "CW")
+    return np.require(mesh.vertices, np.float64, ["C", "W"]), np.require(mesh.faces, np.int32, ["C", "W"])
 
 
 def normals_and_areas(mesh: Mesh) -> tuple[np.ndarray, np.ndarray]:

@@ -30,7 +30,8 @@ def upright_poses(mesh: Mesh) -> np.ndarray:
     normals, areas = normals_and_areas(mesh)
     level = areas @ ((np.abs(normals) > 0.99) / 2 - (np.abs(normals) < 0.02) / 3) / areas.sum()
 
-    poses, scores = [], []
+    poses = []
+    scores: list[float] = []
     for sign in (1, -1):
         for axis in range(3):
             layers = np.moveaxis(solid, axis, 0)[::sign]
