@@ -39,11 +39,8 @@ def quarter_turn(axis, turns):
 def test_a_mirrored_batch_is_the_mirrored_mesh_prepared(lopsided, axis):
     image = Mesh(lopsided.vertices * np.where(np.arange(3) == axis, -1, 1), lopsided.faces)
     ours, theirs = mirrored(batch(lopsided), axis), batch(image)
-    assert (
-        (ours["views"] - theirs["views"]).abs().mean()
-        < 1e-3
-        < (batch(lopsided)["views"] - theirs["views"]).abs().mean()
-    )
+    after, before = ((x["views"] - theirs["views"]).abs().mean() for x in (ours, batch(lopsided)))
+    assert after < 0.05 * before  # pixels exactly on an edge may go either way
     assert (ours["shell"] != theirs["shell"]).sum() < 0.02 * theirs["shell"].sum()
     assert inside(ours["points"][0], theirs["shell"][0]) > 0.98
 

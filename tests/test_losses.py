@@ -108,7 +108,7 @@ def test_an_untrained_flow_draws_from_the_latents_gaussian():
     torch.testing.assert_close(drawn.mean(0), latents.mean(0), atol=0.1, rtol=0)
     # For a Gaussian of spread s, the least loss averaged over time is s·π/2.
     assert flow.loss(coordinates.repeat(10, 1)).item() == approx(
-        flow.space.spread.mean() * math.pi / 2, rel=0.05
+        flow.space.spread.mean().item() * math.pi / 2, rel=0.05
     )
 
 
