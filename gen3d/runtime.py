@@ -45,7 +45,7 @@ def _keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(-1, 1 << 30)  # M_TRIM_THRESHOLD
-        mallopt(-3, 1 << 29)  # M_MMAP_THRESHOLD
+        mallopt(-4, 0)  # M_MMAP_MAX
 
 
 def channels_last(x: Tensor) -> Tensor:

@@ -91,5 +91,5 @@ def test_missing_or_wrong_weights_say_what_to_do(tmp_path):
 
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
-    with pytest.raises(Gen3dError, match=r"gen3d\[pretrained\]"):
+    with pytest.raises(Gen3dError, match=r"extra \[pretrained\]"):
         ImageFeatures()

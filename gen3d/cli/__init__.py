@@ -58,6 +58,8 @@ def _fail(message: str, code: int) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command line and return the exit code: 0, 2 for a mistake, 130 after Ctrl-C."""
+    # By default an idle thread spins for so long that training beside any other program is ten times slower.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace")

@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from gen3d.data.prepare import report_skipped
 from gen3d.errors import Gen3dError
-from gen3d.models.graph import link
+from gen3d.models.graph import FEWEST_TO_WHITEN, fit_whitening, link, whiten
 from gen3d.models.index import LOCK, MANIFEST, Index, claim_folder, new_part, open_index, write_index
 from gen3d.models.indexing import collect, embed_entries
 from gen3d.models.load import load
@@ -61,7 +61,9 @@ def index(
                 with atomic(folder / copy) as draft:
                     model.save(draft)
             arrays = {key: np.stack([row[key] for row in made.rows]) for key in made.rows[0]}
-            arrays["neighbours"] = link(arrays["features"])
+            if model.pose_free and len(made.items) >= FEWEST_TO_WHITEN:
+                arrays["whitening"] = fit_whitening(arrays["features"])
+            arrays["neighbours"] = link(whiten(arrays["features"], arrays.get("whitening")))
             write_index(Index(folder, source, axis, model.fingerprint, copy, made.items, arrays))
     quoted = shlex.quote(str(out))
     return {

@@ -52,7 +52,7 @@ class PointSets:
         try:
             import h5py
         except ImportError:
-            raise ShapeError("reading HDF5 needs an extra: pip install 'gen3d[hdf5]'") from None
+            raise ShapeError("reading HDF5 needs the extra [hdf5]: pip install h5py") from None
         try:
             with self._source.open(self._name) as stream, h5py.File(stream) as file:
                 yield file

@@ -97,5 +97,5 @@ class Model:
         return self.describe(shapes, source, up).features
 
     def features(self, shapes: Sequence[Shape], up: str | None = None) -> np.ndarray:
-        """The same, for shapes that have been read."""
+        """The unit vectors that an index keeps, for shapes that have been read."""
         return self.embed(from_shapes(shapes, self.resolution, up or self.up))

@@ -13,6 +13,23 @@ NEIGHBOURS = 6  # counting the shape itself
 SHAPES_PER_NEIGHBOUR = 10  # a small collection gets fewer, or all of it would blur into one
 ONE_SIDED = 0.3  # the weight of a neighbour that has nearer neighbours of its own
 PLAIN_SHARE = 0.2  # of the score, that comes from the vectors as they are
+WHITENED = 128  # directions kept
+FEWEST_TO_WHITEN = 128  # fewer shapes span too little to describe a query
+
+
+def fit_whitening(vectors: np.ndarray) -> np.ndarray:
+    """A map [D + 1, K] that centres a collection and partly evens out its main directions. The last row shifts.
+
+    A general image model spends most of its variance on what all renders share, and this takes that away.
+    """
+    mean = vectors.mean(0)
+    variances, axes = np.linalg.eigh(((vectors - mean).T @ (vectors - mean)).astype(float))
+    linear = axes[:, -WHITENED:] * (variances[-WHITENED:] + variances.mean() + 1e-9) ** -0.25
+    return np.vstack([linear, -mean @ linear]).astype(np.float32)
+
+
+def whiten(vectors: np.ndarray, whitening: np.ndarray | None) -> np.ndarray:
+    return vectors if whitening is None else unit(vectors @ whitening[:-1] + whitening[-1])
 
 
 def link(features: np.ndarray) -> np.ndarray:

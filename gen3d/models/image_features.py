@@ -121,7 +121,7 @@ def _load(weights: str) -> Any:
         from transformers import AutoConfig, Dinov2Model
     except ImportError:
         raise Gen3dError(
-            'The pretrained model needs an extra. Run: pip install "gen3d[pretrained]"'
+            "The pretrained model needs the extra [pretrained]. Run: pip install transformers"
         ) from None
     try:
         config = AutoConfig.from_pretrained(weights)

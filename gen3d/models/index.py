@@ -20,7 +20,7 @@ from gen3d.data.discovery import Entry, find
 from gen3d.errors import Gen3dError, ShapeError
 from gen3d.formats.read import suffix_of
 from gen3d.formats.shapes import Shape
-from gen3d.models.graph import NeighbourGraph
+from gen3d.models.graph import NeighbourGraph, whiten
 
 MANIFEST = "index.json"
 LOCK = ".lock"
@@ -42,7 +42,8 @@ class Index:
 
     The arrays are `features` [N, D], `signatures` [N, SIGNATURE] and `neighbours` [N, K]. Where
     features depend on pose, there are also `sketches` and `principal_sketches` [N, SIDE³], and the
-    principal `axes` [N, 3, 3]. `model` names the folder of the model's copy.
+    principal `axes` [N, 3, 3]. Where they do not, there may be a `whitening`, which has no
+    row per item. `model` names the folder of the model's copy.
     """
 
     folder: Path
@@ -55,7 +56,13 @@ class Index:
 
     @cached_property
     def graph(self) -> NeighbourGraph:
-        return NeighbourGraph(self.arrays["features"], self.arrays["neighbours"])
+        return NeighbourGraph(
+            whiten(self.arrays["features"], self.arrays.get("whitening")), self.arrays["neighbours"]
+        )
+
+    def scores(self, query: np.ndarray, first: int | None = None) -> np.ndarray:
+        """How like a query's features [D] each shape is [N]. The row `first` goes before all others."""
+        return self.graph.scores(whiten(query, self.arrays.get("whitening")), first)
 
     @cached_property
     def rows(self) -> dict[str, int]:

@@ -91,7 +91,11 @@ def embed_entries(entries: Sequence[Entry], model: Model, up: str, old: Index | 
             if old and (row := old.row_like(entry.name, digest)) is not None:
                 return (
                     item,
-                    {key: array[row] for key, array in old.arrays.items() if key != "neighbours"},
+                    {
+                        key: array[row]
+                        for key, array in old.arrays.items()
+                        if key not in ("neighbours", "whitening")
+                    },
                     None,
                 )
             shape = upright(entry.read(), up)

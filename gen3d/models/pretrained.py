@@ -52,4 +52,5 @@ class Pretrained(Model):
         return self.describe(data).descriptors
 
     def features(self, shapes: Sequence[Shape], up: str | None = None) -> np.ndarray:
-        return self.images.describe(shapes, up or self.up)[0]
+        """An index takes the full width, and finds its own collection's main directions in it."""
+        return self.images.vectors(shapes, up or self.up)

@@ -70,13 +70,13 @@ def _scores(index: Index, shape: Shape, device: str) -> np.ndarray:
     """The scores [N] of an upright shape that has no copy in the index, in the pose that suits it best."""
     model = _model(index.folder / index.model, device)
     if model.pose_free or isinstance(shape, ViewSet):
-        return index.graph.scores(model.features([shape], "z")[0])
+        return index.scores(model.features([shape], "z")[0])
     own = moments(outline(shape))
     rows = _shortlist(index, own)
     turns, near_copy = _likely_poses(index, shape, own.axes, rows)
     features = model.features([transformed(shape, turn) for turn in turns], "z")
     best = (features @ index.arrays["features"][rows].T).max(1).argmax()
-    return index.graph.scores(features[best], first=near_copy)
+    return index.scores(features[best], first=near_copy)
 
 
 def rank(index: Index, query: Entry, top: int, up: str, device: str) -> list[tuple[int, float]]:
@@ -95,7 +95,7 @@ def rank(index: Index, query: Entry, top: int, up: str, device: str) -> list[tup
             *(twin for twin in _twins(index, index.arrays["signatures"][row]).tolist() if twin != row),
         ]
     if twins:
-        scores = index.graph.scores(index.arrays["features"][twins[0]])
+        scores = index.scores(index.arrays["features"][twins[0]])
         scores[twins] = 1
     else:
         scores = _scores(index, upright(shape, up), device)

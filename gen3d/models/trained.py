@@ -74,7 +74,12 @@ class Trained(Model):
             )
         with torch.random.fork_rng(devices=[]):  # loading leaves the caller's random numbers alone
             self.method = METHODS[settings.method](settings)
-        self.method.restore(weights)
+        try:
+            self.method.restore(weights)
+        except RuntimeError:
+            raise Gen3dError(
+                f"The weights in {run.folder} do not fit the networks in its config.json."
+            ) from None
         self.method.facts = state["facts"]
         self.runtime.place(self.method.eval())
         self.sources = [] if settings.method == "wgan" else list(self.method.encoders)
