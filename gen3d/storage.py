@@ -32,7 +32,7 @@ def atomic(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".draft-{uuid.uuid4().hex[:12]}{path.suffix}")
     try:
         yield draft
-        os.replace(draft, path)
+        draft.replace(path)
     finally:
         if draft.is_dir():
             shutil.rmtree(draft, ignore_errors=True)

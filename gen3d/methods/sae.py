@@ -46,6 +46,7 @@ class Autoencoder(Method):
         if not stretch and self.pose.turn_axis is None:
             return batch
         warp = Warp.stretching(len(batch), stretch, batch.ids.device)
+        warp.scale.div_(warp.scale.square().mean(1, keepdim=True).sqrt())  # real shapes all have one size
         if self.pose.turn_axis is not None:
             chosen = torch.rand(len(batch), device=batch.ids.device) < chance
             warp = warp.turned(self.turns[batch.ids] * chosen, self.pose.turn_axis)
