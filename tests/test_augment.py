@@ -37,6 +37,8 @@ def quarter_turn(axis, turns):
 
 @pytest.mark.parametrize("axis", range(3))
 def test_a_mirrored_batch_is_the_mirrored_mesh_prepared(lopsided, axis):
+    # A face exactly on a cell's wall has no mirror image in cells, so this solid has none.
+    lopsided = Mesh(lopsided.vertices**1.1, lopsided.faces)
     image = Mesh(lopsided.vertices * np.where(np.arange(3) == axis, -1, 1), lopsided.faces)
     ours, theirs = mirrored(batch(lopsided), axis), batch(image)
     after, before = ((x["views"] - theirs["views"]).abs().mean() for x in (ours, batch(lopsided)))

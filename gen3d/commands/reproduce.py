@@ -37,7 +37,7 @@ def reproduce(
         paper: sat for the Shape Auto-Transcoder, or sae for the Switch-Autoencoder and WGAN-GP.
         data: A folder or zip of shape files, or a prepared dataset. For sat, subfolders must name classes.
         out: The folder for the runs, the pictures and results.md. Default: outputs/reproduce-sat or -sae.
-        minutes: The budget. Three quarters is shared out for training, and scoring takes what it needs. Default: 60.
+        minutes: The budget. Training gets three quarters, and scoring takes what it needs. Default: 60.
         classes: Use these subfolders alone, such as chair.
         other: For sat, the other collection to train on. Default: the built-in shapes.
         up: The axis that points up, in files whose format does not fix it. Default: z.

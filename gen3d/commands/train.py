@@ -134,8 +134,9 @@ def _training_shapes(data: Dataset, settings: Settings) -> Dataset:
         console.note(f"Leaving out {len(split) - len(shapes)} shapes that have no {' or '.join(needed)}.")
     if len(shapes) < 2:
         raise Gen3dError(
-            f"Training needs at least 2 shapes with {' or '.join(needed)}. Of the {len(data)} found, the training "
-            f"split has {len(shapes)}. To train on every shape, put them all in a folder named train."
+            f"Training needs at least 2 shapes with {' or '.join(needed)}. Of the {len(data)} found, "
+            f"the training split has {len(shapes)}. "
+            "To train on every shape, put them all in a folder named train."
         )
     return shapes
 

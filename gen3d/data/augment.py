@@ -28,7 +28,7 @@ def turn_plane(axis: int) -> tuple[int, int]:
 
 @dataclass(frozen=True)
 class Warp:
-    """For each of B shapes: swap the axes of `plane` or not, then scale each axis (by sign too), then shift."""
+    """For each of B shapes: perhaps swap the axes of `plane`, scale each axis (by sign too), and shift."""
 
     scale: Tensor  # [B, 3]
     shift: Tensor  # [B, 3], in the unit frame

@@ -16,7 +16,10 @@ Tensors = dict[str, Tensor]
 
 @dataclass(frozen=True)
 class Batch:
-    """B shapes. `shell` and `solid` are 0 or 1 [B, R, R, R], `points` [B, P, 3], `views` [B, 12, S, S] in 0..1."""
+    """B shapes.
+
+    `shell` and `solid` are 0 or 1 [B, R, R, R], `points` [B, P, 3], and `views` [B, 12, S, S] in 0..1.
+    """
 
     ids: Tensor
     arrays: Tensors

@@ -13,7 +13,7 @@ CAMERAS, PIXELS, DEPTH, NOISE = 2, 16, 0.1, 0.01
 
 
 def scan(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Those of the unit-frame `points` [P, 3] that are in front from a random direction or two, with noise."""
+    """The unit-frame `points` [P, 3] that are in front from a random direction or two, with noise."""
     seen = np.zeros(len(points), bool)
     for turn in Rotation.from_quat(rng.normal(size=(CAMERAS, 4))).as_matrix():
         across, down, depth = (points @ turn).T

@@ -51,7 +51,8 @@ SUFFIXES = frozenset((*PARSERS, *gltf.SUFFIXES, *hdf5.SUFFIXES))
 UNWRITTEN = 2**22  # zero bytes at the end of a large file, which is then refused unread
 # 3D files that are not read, and so are listed as skipped.
 UNREAD = re.compile(
-    r"\.(3dm|3ds|abc|amf|blend|brep|c4d|catpart|dae|drc|dwg|dxf|e57|f3d|fbx|fcstd|ifc|iges|igs|ipt|las|laz|lwo"
+    r"\.(3dm|3ds|abc|amf|blend|brep|c4d|catpart|dae|drc|dwg|dxf|e57|f3d|fbx|fcstd|ifc|iges|igs|ipt"
+    r"|las|laz|lwo"
     r"|max|ptx|scad|skp|sldasm|sldprt|step|stp|usd[acz]?|vdb|vox|vrml|vt[kpu]|wrl|x3d|x_[tb]"
     r"|(off|obj|ply|stl|glb|xyz|pcd|binvox|tar)\.(gz|bz2|xz)|tar|tgz|7z|rar)$",
     re.I,

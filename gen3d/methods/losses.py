@@ -17,7 +17,7 @@ def agglomeration(vectors: Tensor, present: Tensor) -> Tensor:
 
 
 def agreement(vectors: Tensor, present: Tensor, temperature: float) -> Tensor:
-    """InfoNCE for [B, K, D]: each vector must pick its own shape out of the batch in each other representation."""
+    """InfoNCE for [B, K, D]: a vector must find its own shape in the batch, in each other representation."""
     logits = torch.einsum("aid,bjd->ijab", vectors, vectors) / temperature
     has = present.T
     chosen = logits.masked_fill(~has[None, :, None], -1e4).log_softmax(3).diagonal(dim1=2, dim2=3)

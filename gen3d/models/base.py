@@ -46,7 +46,7 @@ class Model:
     def vectors_by_source(
         self, data: Dataset, sources: list[str]
     ) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        """Features and descriptors from each source. A shape's row means nothing where it lacks the source."""
+        """Features and descriptors from each source. A row means nothing where its shape lacks that."""
         raise NotImplementedError
 
     def prepare(self, shapes: Shapes, up: str | None = None, classes: Sequence[str] | None = None) -> Dataset:

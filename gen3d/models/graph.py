@@ -18,7 +18,7 @@ FEWEST_TO_WHITEN = 128  # fewer shapes span too little to describe a query
 
 
 def fit_whitening(vectors: np.ndarray) -> np.ndarray:
-    """A map [D + 1, K] that centres a collection and partly evens out its main directions. The last row shifts.
+    """A map [D + 1, K], its last row a shift, that centres vectors and partly evens out their spread.
 
     A general image model spends most of its variance on what all renders share, and this takes that away.
     """

@@ -76,7 +76,7 @@ class Bench:
         data: Path | None = None,
         up: Axis | None = None,
     ) -> dict[str, Any]:
-        """The row's scores, training it first on `data`, or the main collection, as far as is still needed."""
+        """The row's scores, after whatever training on `data`, or the main collection, is still needed."""
         run = Run(
             self.folder / "runs" / "-".join("".join(c if c.isalnum() else " " for c in row.name).split())
         )

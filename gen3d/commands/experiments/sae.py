@@ -56,15 +56,15 @@ def tables(bench: Bench, other: Path | None) -> list[Table]:
     return [
         Table(
             "Reconstruction",
-            "IoU on unseen shapes, with our compact networks. The report says that the SAE's look better than the "
-            "autoencoder's.",
+            "IoU on unseen shapes, with our compact networks. The report says that the SAE's look "
+            "better than the autoencoder's.",
             ("", "From voxels", "From views"),
             [(row.name, *map(results[row.name]["iou"].get, ("voxels", "views"))) for row in AUTOENCODERS],
         ),
         Table(
             "New shapes",
-            "The five GANs have the report's networks, and each after the first changes one thing. The report finds "
-            "all four changes worse.",
+            "The five GANs have the report's networks, and each after the first changes one thing. "
+            "The report finds all four changes worse.",
             ("", "1-NNA", "Its spread", "Coverage", "MMD", "JSD", "Nearest training IoU", "Steps"),
             [
                 *(

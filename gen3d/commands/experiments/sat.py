@@ -164,13 +164,15 @@ def tables(bench: Bench, other: Path | None) -> list[Table]:
     return [
         Table(
             "Table 3: each choice of features",
-            f"Ours on {here}; the paper's on ModelNet10. Its SVM figures follow training on 50,000 ShapeNet models.",
+            f"Ours on {here}; the paper's on ModelNet10. "
+            "Its SVM figures follow training on 50,000 ShapeNet models.",
             both,
             combined(base, TABLE_3),
         ),
         Table(
             "Table 4: scans",
-            f"Ours on partial, noisy clouds made from {here}, which are not real scans; the paper's on ScanObjectNN.",
+            f"Ours on partial, noisy clouds made from {here}, which are not real scans; "
+            "the paper's on ScanObjectNN.",
             both,
             combined(scanned, TABLE_4),
         ),
