@@ -54,6 +54,17 @@ def channels_last(x: Tensor) -> Tensor:
     return x if layout is None else x.to(memory_format=layout)
 
 
+def compute_dtype(x: Tensor) -> torch.dtype:
+    """The type in which a layer would compute on `x`."""
+    kind = x.device.type
+    return torch.get_autocast_dtype(kind) if torch.is_autocast_enabled(kind) else x.dtype
+
+
+def has_slow_transposes(device: torch.device) -> bool:
+    """Whether `nets.transposed` has been measured to beat PyTorch's own there."""
+    return device.type == "cpu"
+
+
 def nearest_points(x: Tensor, y: Tensor) -> Tensor:
     """For each of the points `x` [B, P, 3], the index [B, P] of the nearest of `y` [B, Q, 3]."""
     x, y = x.detach().float(), y.detach().float()

@@ -99,15 +99,16 @@ class Agree(Section):
     temperature: Positive = 0.1
     neighbour_weight: Amount = 1.0
     neighbours_after: Share = 0.25
+    keep: Share = 0.6  # of the features' variance: a neighbourhood widens while its mean keeps this much
     augment: Augment = Augment(turns="auto", mirror=True, stretch=0.3, jitter=0.01, cut=0.5)
 
 
 class Graph(Section):
-    """The neighbour graph of the training shapes. Zero means decided from the shapes."""
+    """The neighbour graph of the training shapes."""
 
     blend: Share = 0.0  # the graph step's part in `features`
-    neighbours: Whole = 0
-    steps: Whole = 0
+    neighbours: Count = 6
+    steps: Count = 250
     pretrained: str = ""  # a model hub name or a folder: outside weights join the features
 
 

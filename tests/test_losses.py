@@ -10,7 +10,7 @@ from torch import tensor
 
 from gen3d.methods import losses
 from gen3d.methods.base import iou_by_level
-from gen3d.methods.graph import diffuse, walk
+from gen3d.methods.graph import walk
 from gen3d.methods.sat import shuffle
 from gen3d.nets.generative import Flow
 from gen3d.nets.points import chamfer
@@ -64,7 +64,7 @@ def test_agreement_ignores_what_a_shape_lacks():
 
 def test_neighbourhood_is_cross_entropy_to_where_walks_end():
     loss = losses.neighbourhood(
-        tensor([[[1.0, 0]]]), tensor([[True]]), torch.eye(2), tensor([[0, 1, 1, 1]]), 1
+        tensor([[[1.0, 0]]]), tensor([[True]]), torch.eye(2), tensor([[0.25, 0.75]]), 1
     )
     assert loss.item() == approx(math.log(math.e + 1) - 0.25)
 
@@ -122,11 +122,22 @@ def test_each_shape_gets_its_own_permutation_among_what_it_has():
     assert set(map(tuple, shuffle(latents, present)[..., 0].tolist())) == {(0, 1, 2), (2, 1, 0)}
 
 
-def test_walks_end_where_diffusion_says():
+def test_walks_equal_powers_of_the_dense_transition_matrix():
     torch.manual_seed(0)
-    table = torch.randint(6, (6, 2))
-    ends = torch.eye(6)[walk(table, torch.arange(6), 3, 4000)].mean(1)
-    torch.testing.assert_close(ends, diffuse(table, torch.eye(6), 3), atol=0.03, rtol=0)
+    vectors = torch.randn(9, 4)
+    near = (vectors @ vectors.T).fill_diagonal_(-torch.inf).topk(2).indices
+    links = torch.zeros(9, 9).scatter_(1, near, 1)
+    links = links + links.T
+    torch.testing.assert_close(
+        walk(vectors, 2, 3)[0], (links / links.sum(1, keepdim=True)).matrix_power(3) @ vectors
+    )
+
+
+def test_walks_go_far_only_where_clusters_hold_them():
+    torch.manual_seed(0)
+    scattered = torch.randn(200, 32)
+    clustered = scattered + 3 * torch.randn(4, 32).repeat(50, 1)
+    assert walk(clustered, 6, 100, 0.3)[1] == 100 and walk(scattered, 6, 100, 0.3)[1] < 3
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -5,8 +5,10 @@ from torch import nn
 from gen3d.errors import Gen3dError
 from gen3d.geometry.represent import represent
 from gen3d.methods import METHODS
+from gen3d.nets.generative import Critic
 from gen3d.nets.layers import Patch, largest
 from gen3d.nets.points import PooledDense
+from gen3d.nets.transposed import Deconv3d
 from gen3d.settings import load_recipe, recipe_names
 
 
@@ -104,6 +106,37 @@ def test_pooled_dense_equals_the_plain_layers(training):
     if not training:
         with torch.no_grad():
             torch.testing.assert_close(fast(x), theirs)
+
+
+@pytest.mark.parametrize(
+    ("outputs", "kernel", "stride"), [(1, 4, 2), (3, 4, 2), (3, 3, 2), (1, 3, 1), (2, 2, 2), (1, 4, 4)]
+)
+def test_deconv_equals_pytorchs(outputs, kernel, stride):
+    torch.manual_seed(0)
+    sizes = 4, outputs, kernel, stride, (kernel - stride + 1) // 2, (kernel - stride) % 2
+    fast, plain = Deconv3d(*sizes), nn.ConvTranspose3d(*sizes)
+    plain.load_state_dict(fast.state_dict())
+    x = torch.randn(2, 4, 3, 3, 3, requires_grad=True)
+    ours, theirs = fast(x), plain(x)
+    torch.testing.assert_close(ours, theirs)
+    above = torch.randn_like(theirs)
+    torch.testing.assert_close(
+        torch.autograd.grad(ours, [x, *fast.parameters()], above),
+        torch.autograd.grad(theirs, [x, *plain.parameters()], above),
+        atol=1e-4,
+        rtol=1e-4,
+    )
+
+
+@pytest.mark.parametrize("layers", ["conv4k4s2 conv8k4s2 conv8k4s2", "conv3s2 conv4s3 conv2"])
+def test_the_critics_slope_equals_autograds_and_so_does_its_gradient(layers):
+    torch.manual_seed(0)
+    critic = Critic(load_recipe("wgan", "paper").changed({"gan.critic": layers})).double()
+    x = torch.randn(2, 32, 32, 32).double().requires_grad_()
+    ours, (theirs,) = critic.slope(x), torch.autograd.grad(critic(x).sum(), x, create_graph=True)
+    torch.testing.assert_close(ours, theirs)
+    weights = [p for p in critic.parameters() if p.ndim > 1]
+    torch.testing.assert_close(*(torch.autograd.grad(slope.norm(), weights) for slope in (ours, theirs)))
 
 
 def test_patches_hold_whole_blocks_and_can_be_undone():

@@ -1,4 +1,4 @@
-"""The neighbour graph of the training shapes: how far to trust it, walks on it, and the graph step."""
+"""The neighbour graph of the training shapes: walks on it, and the graph step."""
 
 import torch
 import torch.nn.functional as F
@@ -10,61 +10,59 @@ from gen3d.settings import Graph
 WIDTH = 128
 
 
-def neighbour_table(vectors: Tensor, count: int) -> Tensor:
-    """Each row's nearest other rows, [N, count]."""
+def walk(vectors: Tensor, count: int, most: int, keep: float = 0.0) -> tuple[Tensor, int]:
+    """The mean of `vectors` [N, D] over where random walks from each row end, and those walks' length.
+
+    Each row is linked, both ways, to its `count` nearest. The walks take up to `most` steps, and stop before
+    their means have less than `keep` of the vectors' variance. So they go far only where clusters hold them.
+    """
     host = vectors.float().cpu().numpy()
-    return torch.from_numpy(nearest(host, host, count, skip_self=True)[1]).long().to(vectors.device)
+    near = torch.from_numpy(nearest(host, host, count, skip_self=True)[1]).to(vectors.device)
+    rows = torch.arange(len(near), device=near.device).repeat_interleave(near.shape[1])
+    starts, ends = torch.cat([rows, near.flatten()]), torch.cat([near.flatten(), rows])
+    ends, degrees = ends[starts.argsort(stable=True)], starts.bincount()
+    offsets, least = degrees.cumsum(0) - degrees, keep * _variance(vectors)
+    for taken in range(most):
+        moved = F.embedding_bag(ends, vectors, offsets, mode="mean")
+        if keep and _variance(moved) < least:
+            return vectors, taken
+        vectors = moved
+    return vectors, most
 
 
-def walk(table: Tensor, starts: Tensor, steps: int, walkers: int) -> Tensor:
-    """Where `walkers` random walks from each of `starts` [B] end: [B, walkers]."""
-    at = starts[:, None].expand(-1, walkers)
-    for choice in torch.randint(table.shape[1], (steps, *at.shape), device=at.device):
-        at = table[at, choice]
-    return at
-
-
-def diffuse(table: Tensor, values: Tensor, steps: int) -> Tensor:
-    """The mean of `values` [N, D] over where each row's walks end, exactly."""
-    for _ in range(steps):
-        values = F.embedding_bag(table, values, mode="mean")
-    return values
-
-
-def choose_neighbourhood(vectors: Tensor, given: Graph) -> tuple[int, int]:
-    """How many neighbours a shape has, and how many steps a walk takes."""
-    count = given.neighbours or max(2, min(20, round(len(vectors) / 200)))
-    return min(count, len(vectors) - 1), given.steps or count
+def _variance(vectors: Tensor) -> Tensor:
+    return (vectors - vectors.mean(0)).square().sum()
 
 
 class GraphStep(nn.Module):
     """Appends to a feature where walks from its nearest training shapes would end.
 
     Only training shapes are in the graph, so a result never depends on what else is being embedded.
+    Where they form no large clusters, all walks end alike, and the step changes no ranking.
     """
 
     bank: Tensor
     ends: Tensor
 
-    def __init__(self, blend: float) -> None:
+    def __init__(self, how: Graph) -> None:
         super().__init__()
-        self.blend = blend
+        self.how = how
         self.register_buffer("bank", torch.empty(0))
         self.register_buffer("ends", torch.empty(0))
 
-    def fit(self, vectors: Tensor, count: int, steps: int) -> None:
+    def fit(self, vectors: Tensor) -> None:
         self.bank = vectors
-        ends = diffuse(neighbour_table(vectors, count), vectors, steps)
-        self.ends = F.normalize(ends - ends.mean(0), dim=1)
+        self.ends = F.normalize(walk(vectors, self.how.neighbours, self.how.steps)[0], dim=1)
 
-    def forward(self, features: Tensor, count: int) -> Tensor:
+    def forward(self, features: Tensor) -> Tensor:
+        count, blend = self.how.neighbours, self.how.blend
         if not len(self.bank):
             return features
         # Weights fall to zero at the first neighbour left out, so the result is continuous in the feature.
         scores, ids = (features @ self.bank.T).topk(min(count + 1, len(self.bank)))
         weights = scores - scores[:, -1:] + 1e-6
         ends = F.normalize((weights[..., None] * self.ends[ids]).sum(1), dim=1)
-        return F.normalize(torch.cat([features * (1 - self.blend) ** 0.5, ends * self.blend**0.5], 1), dim=1)
+        return F.normalize(torch.cat([features * (1 - blend) ** 0.5, ends * blend**0.5], 1), dim=1)
 
 
 class PretrainedJoin(nn.Module):

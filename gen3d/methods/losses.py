@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from gen3d.methods.base import centre, masked_mean
+from gen3d.nets.generative import Critic
 
 
 def agglomeration(vectors: Tensor, present: Tensor) -> Tensor:
@@ -25,10 +26,12 @@ def agreement(vectors: Tensor, present: Tensor, temperature: float) -> Tensor:
     return masked_mean(-chosen, has[:, None] & has[None] & different[..., None])
 
 
-def neighbourhood(vectors: Tensor, present: Tensor, bank: Tensor, ends: Tensor, temperature: float) -> Tensor:
-    """Cross entropy from [B, K, D] over a `bank` [N, D], the target being where walks [B, W] ended."""
+def neighbourhood(
+    vectors: Tensor, present: Tensor, bank: Tensor, targets: Tensor, temperature: float
+) -> Tensor:
+    """Cross entropy from [B, K, D] over a `bank` [N, D], given its mean [B, D] under the target weights."""
     logits = vectors @ bank.T / temperature
-    wanted = (vectors * bank[ends].mean(1, keepdim=True)).sum(2) / temperature
+    wanted = (vectors * targets[:, None]).sum(2) / temperature
     return masked_mean(logits.logsumexp(2) - wanted, present)
 
 
@@ -47,8 +50,11 @@ def divergence(mean: Tensor, log_variance: Tensor) -> Tensor:
 def gradient_penalty(critic: Callable[[Tensor], Tensor], real: Tensor, fake: Tensor) -> Tensor:
     """(|slope| - 1)² at a random point between each real and fake sample. The norm covers all its cells."""
     where = torch.rand(len(real), *[1] * (real.ndim - 1), device=real.device)
-    mix = torch.lerp(real, fake, where).requires_grad_()
-    (slope,) = torch.autograd.grad(critic(mix).sum(), mix, create_graph=True)
+    mix = torch.lerp(real, fake, where)
+    if isinstance(critic, Critic):
+        slope = critic.slope(mix)
+    else:
+        (slope,) = torch.autograd.grad(critic(mix.requires_grad_()).sum(), mix, create_graph=True)
     return (slope.flatten(1).norm(dim=1) - 1).square().mean()
 
 

@@ -13,10 +13,8 @@ from gen3d.data.augment import Warp, augment_views, mirrored
 from gen3d.data.batches import Batch, Batches, Tensors
 from gen3d.methods import losses
 from gen3d.methods.base import LEVEL_SHAPES, Method, Stage, Step, centre, masked_mean
-from gen3d.methods.graph import GraphStep, PretrainedJoin, choose_neighbourhood, neighbour_table, walk
+from gen3d.methods.graph import GraphStep, PretrainedJoin, walk
 from gen3d.settings import Augment, Settings
-
-WALKERS = 32
 
 
 def shuffle(latents: Tensor, present: Tensor) -> Tensor:
@@ -29,14 +27,14 @@ def shuffle(latents: Tensor, present: Tensor) -> Tensor:
 
 class Sat(Method):
     bank: Tensor  # each training shape's latest feature
-    table: Tensor  # its neighbours there
+    targets: Tensor  # the bank's mean over its neighbourhood
     outside: Tensor  # the pretrained model's vectors for it
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, settings.nets.representations)
-        self.graph, self.join = GraphStep(settings.graph.blend), PretrainedJoin()
+        self.graph, self.join = GraphStep(settings.graph), PretrainedJoin()
         self.register_buffer("bank", torch.empty(0))
-        self.register_buffer("table", torch.empty(0, dtype=torch.long))
+        self.register_buffer("targets", torch.empty(0))
         self.register_buffer("outside", torch.empty(0))
 
     @property
@@ -71,7 +69,7 @@ class Sat(Method):
             partial(self._agree, data),
             begin=partial(self._begin_agreeing, data),
             finish=partial(self._fit_features, data),
-            finish_shapes=len(data) * bool(self.graph.blend),
+            finish_shapes=len(data) * bool(self.settings.graph.blend),
         )
         return [first, transcode]
 
@@ -99,11 +97,10 @@ class Sat(Method):
         parts = {"agreement": losses.agreement(vectors, present, how.temperature)}
         seen = step.index * len(batch) * runtime.world
         if how.neighbour_weight and step.progress >= how.neighbours_after and seen >= len(data):
-            if not len(self.table) or step.index % max(20, len(data) // (len(batch) * runtime.world)) == 0:
-                known = self.join.joined(self.bank, self.outside) if len(self.outside) else self.bank
-                self.table = neighbour_table(known, self._decide_neighbourhood(known)[0])
-            ends = walk(self.table, batch.ids, self.facts["steps"], WALKERS)
-            parts["neighbours"] = losses.neighbourhood(vectors, present, self.bank, ends, how.temperature)
+            if not len(self.targets) or step.index % max(20, len(data) // (len(batch) * runtime.world)) == 0:
+                self._find_neighbourhoods()
+            targets = self.targets[batch.ids]
+            parts["neighbours"] = losses.neighbourhood(vectors, present, self.bank, targets, how.temperature)
         step.descend("all", parts["agreement"] + how.neighbour_weight * parts.get("neighbours", 0))
         return parts
 
@@ -111,13 +108,15 @@ class Sat(Method):
         # Summed, not assigned: a shape can come twice in a batch that spans two epochs.
         self.bank = F.normalize(self.bank.index_add(0, ids, features), dim=1)
 
-    def _decide_neighbourhood(self, vectors: Tensor) -> tuple[int, int]:
-        count, steps = choose_neighbourhood(vectors, self.settings.graph)
-        self.facts |= {"neighbours": count, "steps": steps}
-        return count, steps
+    def _find_neighbourhoods(self) -> None:
+        graph, width = self.settings.graph, self.bank.shape[1]
+        known = self.join.joined(self.bank, self.outside) if len(self.outside) else self.bank
+        ends, self.facts["walk_steps"] = walk(known, graph.neighbours, graph.steps, self.settings.agree.keep)
+        self.targets = ends[:, :width] / known[0, :width].norm()  # joining shortened our part
 
     def _fit_features(self, data: Batches) -> None:
-        if self.graph.blend or len(self.outside):
+        blend = self.settings.graph.blend
+        if blend or len(self.outside):
             with data.runtime.autocast():
                 vectors = torch.cat(
                     [self.describe(b, ["all"])["all"][0] for b in data.in_order(self.reads())]
@@ -125,9 +124,9 @@ class Sat(Method):
             if len(self.outside):
                 self.join.fit(vectors, self.outside)
                 vectors = self.join(vectors, self.outside)
-            if self.graph.blend:
-                self.graph.fit(vectors, *self._decide_neighbourhood(vectors))
-        self.bank, self.table, self.outside = self.bank[:0], self.table[:0], self.outside[:0]
+            if blend:
+                self.graph.fit(vectors)
+        self.bank, self.targets, self.outside = self.bank[:0], self.targets[:0], self.outside[:0]
 
     def _transcode(self, data: Batches, step: Step) -> Tensors:
         """The paper's step: changed inputs, a shuffle of their latents, and unchanged targets."""
@@ -206,5 +205,5 @@ class Sat(Method):
                 feature = self.join(
                     feature, self.join.mean.expand(len(batch), -1)
                 )  # ours alone, in that space
-            described[source] = self.graph(feature, self.facts.get("neighbours", 0)), wide
+            described[source] = self.graph(feature), wide
         return described

@@ -4,7 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from gen3d.nets.layers import Flatten, Stack, parse
+from gen3d.errors import Gen3dError
+from gen3d.nets.layers import LEAK, Flatten, Stack, parse, unflatten
+from gen3d.nets.transposed import transposed
+from gen3d.runtime import channels_last
 from gen3d.settings import Settings
 
 
@@ -14,14 +17,30 @@ class Critic(nn.Module):
     def __init__(self, settings: Settings) -> None:
         super().__init__()
         words = parse(settings.gan.critic)
+        if any(word.kind != "conv" for word in words):
+            raise Gen3dError(f"gan.critic takes only `conv` layers, and is '{settings.gan.critic}'.")
         self.trunk = Stack(words, 3, 1, settings.resolution.voxels, settings.nets.width, critic=True)
         self.score = nn.Linear(self.trunk.size, 1)
 
-    def features(self, x: Tensor) -> Tensor:
-        return Flatten()(self.trunk(x[:, None]))
-
     def forward(self, x: Tensor) -> Tensor:
-        return self.score(self.features(x))[:, 0].float()
+        return self.score(Flatten()(self.trunk(x[:, None])))[:, 0].float()
+
+    def slope(self, x: Tensor) -> Tensor:
+        """Each score's gradient [B, R, R, R] in its grid, as a function of the weights.
+
+        The critic is piecewise linear, so this is the transposed network with each unit held on its side of
+        zero. Differentiating twice gives the same, but also sends zeros back through the whole forward pass.
+        """
+        maps, layers = [channels_last(x[:, None])], list(self.trunk.layers)
+        with torch.no_grad():
+            for layer in layers:
+                maps.append(layer(maps[-1]))
+        slope = unflatten(self.score.weight.expand(len(x), -1), 3, self.trunk.side).to(maps[-1].dtype)
+        for layer in reversed(layers):
+            conv = next(layer.children())
+            slope = torch.ops.aten.leaky_relu_backward(slope, maps.pop(), LEAK, True)
+            slope = transposed(slope, conv.weight, conv.stride[0], conv.padding[0], maps[-1].shape[2])
+        return slope[:, 0].to(x.dtype)
 
 
 class Mlp(nn.Module):
@@ -55,7 +74,7 @@ class LatentCritic(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         for layer in self.layers:
-            x = F.leaky_relu(layer(x), 0.2)
+            x = F.leaky_relu(layer(x), LEAK)
         return self.score(x)[:, 0].float()
 
 

@@ -18,12 +18,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from gen3d.errors import Gen3dError
+from gen3d.nets.transposed import Deconv3d
 from gen3d.runtime import channels_last
 
 CONV: dict[int, Any] = {2: nn.Conv2d, 3: nn.Conv3d}
-DECONV: dict[int, Any] = {2: nn.ConvTranspose2d, 3: nn.ConvTranspose3d}
+DECONV: dict[int, Any] = {2: nn.ConvTranspose2d, 3: Deconv3d}
 NORM: dict[int, Any] = {0: nn.BatchNorm1d, 2: nn.BatchNorm2d, 3: nn.BatchNorm3d}
 POOL: dict[int, Any] = {2: nn.MaxPool2d, 3: nn.MaxPool3d}
+LEAK = 0.2
 WORD = re.compile(
     r"(?:(conv|deconv|res|dense|patch|unpatch|start)([1-9]\d*)|(pool))(?:k([1-9]))?(?:s([1-9]))?"
 )
@@ -120,7 +122,11 @@ class Stack(nn.Module):
                     "These layers shrink their input to nothing. Use fewer, or a finer resolution."
                 )
             if i in weighted and i != last:
-                after = [nn.LeakyReLU(0.2)] if critic else [NORM[self.d](size), nn.ReLU(inplace=True)]
+                after = (
+                    [nn.LeakyReLU(LEAK, inplace=True)]
+                    if critic
+                    else [NORM[self.d](size), nn.ReLU(inplace=True)]
+                )
                 layer = nn.Sequential(layer, *after)
             self.layers.append(layer)
 

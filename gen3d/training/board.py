@@ -59,10 +59,8 @@ class Board:
             else:
                 axis = "xyz"[int(np.abs(UPRIGHT[self.up][facts["turn_axis"]]).argmax())]
                 self._tell(f"Allowing for shapes that face different ways about {axis} ({found}).")
-        if "neighbours" in facts:
-            self._tell(
-                f"Neighbourhood: {facts['neighbours']} nearest shapes, walks of {facts['steps']} steps."
-            )
+        if "walk_steps" in facts:
+            self._tell(f"These shapes' clusters allowed neighbourhoods {facts['walk_steps']} steps wide.")
 
     def losses(self, stage: str, step: int, seconds: float, done: float, means: dict[str, float]) -> None:
         if not self.writer:
