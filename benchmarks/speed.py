@@ -1,0 +1,33 @@
+"""Time gen3d beside its peers, in one run, and print the table of docs/speed.md.
+
+python benchmarks/speed.py MESHES [--device cpu] [--only training,geometry,commands]
+
+MESHES is a folder of OFF files. Open3D and point-cloud-utils are timed where they are installed.
+"""
+
+import argparse
+import os
+import tempfile
+from pathlib import Path
+
+from rows import commands, geometry, training
+
+PARTS = {"training": training.rows, "geometry": geometry.rows, "commands": commands.rows}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("meshes", type=Path)
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--only", default=",".join(PARTS))
+    args = parser.parse_args()
+    print("| Work | gen3d | Fastest peer | Peer | Ratio |\n| --- | --- | --- | --- | --- |")
+    for name in args.only.split(","):
+        with tempfile.TemporaryDirectory() as work:
+            os.environ["GEN3D_CACHE"] = str(Path(work, "cache"))
+            for row in PARTS[name](Path(work), args.meshes, args.device):
+                print(row, flush=True)
+
+
+if __name__ == "__main__":
+    main()

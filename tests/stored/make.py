@@ -1,0 +1,51 @@
+"""Write the stores that `test_stored.py` opens: `python tests/stored/make.py tests/stored/format-N`.
+
+Do this once for each new format, and never replace an earlier archive.
+"""
+
+import shutil
+import sys
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+import trimesh
+
+import gen3d
+
+TINY = "nets.width=0.0625,decoder_width=0.0625,points_in=32,points_out=32,latent=64"
+
+
+def results():
+    """What the stores in the working folder give."""
+    found = {name: gen3d.load(name, "cpu").describe("dataset").descriptors for name in ("sat", "sae")}
+    found["features"] = gen3d.load("sat", "cpu").embed("dataset")
+    for name in ("sae", "wgan"):
+        model = gen3d.load(name, "cpu")
+        found[f"{name} sample"] = next(model.sampled_logits(model.noise(1, 0)))[::4, ::4, ::4]
+    found["scores"] = [hit["score"] for hit in gen3d.search("index", "shapes/train/0.stl")["0.stl"]]
+    return found
+
+
+def make():
+    Path("shapes/train").mkdir(parents=True)
+    for i in range(4):
+        trimesh.creation.box([1, 1.3 + i, 0.4]).export(f"shapes/train/{i}.stl")
+    gen3d.prepare("shapes", out="dataset")
+    gen3d.train_sat("dataset", out="sat", epochs=20, set=TINY)
+    for method in ("sae", "wgan"):
+        getattr(gen3d, f"train_{method}")("dataset", out=method, epochs=20, set=f"{TINY},prior.width=8")
+    gen3d.index("sat", "shapes", out="index")
+    for events in Path().glob("*/tensorboard"):
+        shutil.rmtree(events)
+    for manifest in Path().rglob("*.json"):
+        manifest.write_text(manifest.read_text().replace(f"{Path.cwd()}/", ""))
+    np.savez("expected.npz", **results())
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        with chdir(folder):
+            make()
+        shutil.make_archive(sys.argv[1], "zip", folder)
