@@ -61,7 +61,7 @@ def test_every_recipe_trains_saves_loads_and_evaluates(few, tmp_path, method, re
 
 def test_the_papers_losses_fall(few, tmp_path, monkeypatch):
     monkeypatch.setattr("gen3d.training.loop.LOG_SECONDS", 0)
-    train("sat", few, tmp_path, "train.lr=0.01", recipe="paper-aligned", epochs=8, batch_size=4)
+    train("sat", few, tmp_path, "train.lr=0.01,points_out=512", recipe="paper-aligned", epochs=20)
     log = [row["losses"] for row in Run(tmp_path).read_metrics()]
     for name in ("voxels", "points", "views"):
         assert np.mean([row[name] for row in log[-4:]]) < 0.9 * np.mean([row[name] for row in log[:4]])

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 from PIL import Image
+from threadpoolctl import threadpool_limits
 
 from gen3d import console
 from gen3d.data.discovery import Entry
@@ -59,7 +60,8 @@ def search(
     axis = up or prepared_up or opened.up
     hits: Hits = {}
     skipped = list(found.skipped)
-    with console.progress("Searching", len(found.entries)) as update:
+    # NumPy's idle threads would spin on the cores that torch needs.
+    with threadpool_limits(1, "blas"), console.progress("Searching", len(found.entries)) as update:
         for done, entry in enumerate(found.entries, 1):
             try:
                 hits[entry] = rank(opened, entry, top, axis, device)

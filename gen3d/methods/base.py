@@ -13,9 +13,11 @@ from gen3d.data.augment import Pose
 from gen3d.data.batches import Batch, Batches, Tensors
 from gen3d.data.pose import survey
 from gen3d.nets import REPRESENTATIONS, Decoder, Encoder
+from gen3d.nets.voxels import VoxelDecoder
 from gen3d.settings import Settings
 
 LEVEL_SHAPES = 128
+MOSTLY_EMPTY = -3.0  # the logit of one cell in twenty
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,9 @@ class Method(nn.Module):
             {name: REPRESENTATIONS[name].decoder(settings) for name in decodes}
         )
         self.facts: dict[str, Any] = {}
+        from_nothing = settings.method == "wgan" and settings.gan.space == "voxels"
+        if not from_nothing and isinstance(decoder := dict(self.decoders).get("voxels"), VoxelDecoder):
+            decoder.expect(self.neutral_level + MOSTLY_EMPTY)
 
     def stages(self, data: Batches) -> list[Stage]:
         raise NotImplementedError

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numba
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from gen3d import console, storage
 from gen3d.data import prepare
@@ -109,6 +110,7 @@ def embed_entries(entries: Sequence[Entry], model: Model, up: str, old: Index | 
 
     done = Embedded([], [], [])
     with (
+        threadpool_limits(1, "blas"),  # the pool has the cores
         ThreadPoolExecutor(numba.get_num_threads()) as pool,
         console.progress("Indexing", len(entries)) as update,
     ):

@@ -60,6 +60,10 @@ class VoxelDecoder(Decoder):
             self.stem = Stack([Word("conv", channels, 3, 1)], 3, nets.latent // cells, self.side, 1)
         self.body = body
 
+    def expect(self, logit: float) -> None:
+        """Start every cell at this logit. Learning that most are empty would take hundreds of steps."""
+        nn.init.constant_([p for name, p in self.body.named_parameters() if name.endswith("bias")][-1], logit)
+
     def forward(self, z: Tensor) -> Tensor:
         start = (
             self.stem(unflatten(z, 3, self.side)) if self.gridded else unflatten(self.stem(z), 3, self.side)
