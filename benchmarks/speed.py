@@ -21,12 +21,12 @@ def main() -> None:
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--only", default=",".join(PARTS))
     args = parser.parse_args()
-    print("| Work | gen3d | Fastest peer | Peer | Ratio |\n| --- | --- | --- | --- | --- |")
+    table = ["| Work | gen3d | Fastest peer | Peer | Ratio |", "| --- | --- | --- | --- | --- |"]
     for name in args.only.split(","):
         with tempfile.TemporaryDirectory() as work:
             os.environ["GEN3D_CACHE"] = str(Path(work, "cache"))
-            for row in PARTS[name](Path(work), args.meshes, args.device):
-                print(row, flush=True)
+            table += map(str, PARTS[name](Path(work), args.meshes, args.device))
+    print("\n".join(table))
 
 
 if __name__ == "__main__":

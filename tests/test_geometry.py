@@ -122,6 +122,17 @@ def test_any_prefix_of_the_points_is_spread_by_area():
     assert not np.array_equal(points, sample_points(mesh, 4000, seed=1))
 
 
+def test_sampling_equals_its_slow_twin():
+    triangles = np.random.default_rng(0).normal(size=(9, 3, 3))
+    areas = np.linalg.norm(np.cross(*np.diff(triangles, axis=1).swapaxes(0, 1)), axis=1)
+    expected = []
+    for i, (along, out, across, _) in enumerate(np.random.default_rng(5).random((50, 4))):
+        triangle = triangles[np.searchsorted(areas.cumsum(), (i + along) / 50 * areas.sum())]
+        expected.append([1 - out**0.5, out**0.5 * (1 - across), out**0.5 * across] @ triangle)
+    points = sample_points(soup(triangles), 50, seed=5)
+    np.testing.assert_allclose(in_order(points), in_order(np.array(expected)), atol=1e-5)
+
+
 def pixel_centres(size):
     steps = (np.arange(size) + 0.5) * 2 / size - 1
     return np.stack(np.meshgrid(steps, -steps), axis=-1)

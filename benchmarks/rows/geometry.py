@@ -43,12 +43,13 @@ def with_gen3d() -> Steps:
 
 
 def with_trimesh() -> Steps:
+    """Its voxeliser is left out, being over a hundred times slower than the others."""
+
     def wrapped(mesh: Mesh) -> trimesh.Trimesh:
         return trimesh.Trimesh(mesh.vertices, mesh.faces, process=False)
 
     return {
         "Reading": lambda path: trimesh.load_mesh(path, process=False),
-        "Voxelising": lambda mesh: wrapped(mesh).voxelized(2 / CELLS),
         "Sampling": lambda mesh: wrapped(mesh).sample(POINTS),
     }
 
