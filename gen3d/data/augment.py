@@ -142,8 +142,9 @@ def augment_points(points: Tensor, how: Augment, pose: Pose, count: int) -> Tens
     """`count` of each shape's points [B, P, 3], changed. The paper shifts voxels and views, not points."""
     warp = _draw_warp(len(points), 1, how.model_copy(update={"shift": 0}), pose, points.device)
     points = warp.points(points)
-    start = int(torch.randint(points.shape[1], ()))
-    points = points.roll(start, 1)[:, : 2 * count]  # they are stored in random order
+    stored, device = points.shape[1], points.device
+    window = torch.randint(stored, (), device=device) + torch.arange(min(2 * count, stored), device=device)
+    points = points.index_select(1, window % stored)  # they are stored in random order
     if how.cut:
         normal, offset = _draw_cut(len(points), 3, how.cut, points.device)
         lost = (points * normal[:, None]).sum(2) > offset[:, None]

@@ -63,7 +63,11 @@ class Batches:
     def __len__(self) -> int:
         return len(self._rows)
 
-    def take(self, ids: np.ndarray, names: set[str]) -> Batch:
+    @property
+    def on_device(self) -> bool:
+        return bool(self._resident)
+
+    def take(self, ids: np.ndarray | Tensor, names: set[str]) -> Batch:
         """The named arrays of these shapes."""
         index = self.runtime.tensor(ids)
         arrays = {}
@@ -71,7 +75,7 @@ class Batches:
             if self._resident:
                 stored = self._resident[name][index]
             else:
-                stored = self.runtime.tensor(self._arrays[name][self._rows[ids]])
+                stored = self.runtime.tensor(self._arrays[name][self._rows[np.asarray(ids)]])
             if name in ("shell", "solid"):
                 arrays[name] = F.embedding(stored.int(), self._bits).view(-1, *[self.side] * 3)
             else:

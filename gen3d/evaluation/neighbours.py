@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 BLOCK = 1 << 23  # scores held at one time
+Rows = np.ndarray | torch.Tensor  # tensors are multiplied on their own device
 
 
 def unit(x: np.ndarray) -> np.ndarray:
@@ -15,17 +16,18 @@ def unit(x: np.ndarray) -> np.ndarray:
     return x / np.where(length > 0, length, np.float32(1))
 
 
-def score_blocks(queries: np.ndarray, bank: np.ndarray) -> Iterator[tuple[slice, torch.Tensor]]:
+def score_blocks(queries: Rows, bank: Rows) -> Iterator[tuple[slice, torch.Tensor]]:
     """Yield a range of `queries` [Q, D] and its dot products [rows, N] with `bank` [N, D]."""
-    left, right = (torch.from_numpy(np.require(x, np.float32, ["C", "W"])) for x in (queries, bank))
+    left, right = (
+        x if isinstance(x, torch.Tensor) else torch.from_numpy(np.require(x, np.float32, ["C", "W"]))
+        for x in (queries, bank)
+    )
     rows = max(32, BLOCK // max(1, len(bank)))
     for start in range(0, len(queries), rows):
         yield slice(start, start + rows), left[start : start + rows] @ right.T
 
 
-def nearest(
-    queries: np.ndarray, bank: np.ndarray, k: int, *, skip_self: bool = False
-) -> tuple[np.ndarray, np.ndarray]:
+def nearest(queries: Rows, bank: Rows, k: int, *, skip_self: bool = False) -> tuple[np.ndarray, np.ndarray]:
     """The scores [Q, k] and row numbers [Q, k] of each query's best rows in `bank`, best first.
 
     With `skip_self`, query i never gets row i. `k` is cut to the number of rows on offer.
@@ -37,5 +39,5 @@ def nearest(
         if skip_self:
             block.diagonal(rows.start).fill_(-torch.inf)
         best = block.topk(k)
-        scores[rows], ids[rows] = best.values.numpy(), best.indices.numpy()
+        scores[rows], ids[rows] = best.values.cpu().numpy(), best.indices.cpu().numpy()
     return scores, ids

@@ -1,6 +1,6 @@
 """What the loop asks of a method, and what all methods share."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,13 +21,27 @@ MOSTLY_EMPTY = -3.0  # the logit of one cell in twenty
 
 
 @dataclass(frozen=True)
-class Step:
-    """One step of a stage. Torch's generator has been seeded for this step and rank."""
+class Moment:
+    """Where the next step stands in its stage."""
 
     index: int
-    progress: float  # through the stage, from 0 to 1
+    progress: float  # from 0 to 1
+    batch_size: int
+    ranks: int
     shared: np.random.Generator  # gives the same draws on every rank
-    ids: Callable[[], np.ndarray]  # the next batch of shapes
+
+
+@dataclass(frozen=True)
+class Step:
+    """One step of a stage. Torch's generator has been seeded for this step and rank.
+
+    A GPU records a step and replays it without running its Python. So a step branches on `form` alone, reads
+    no tensor on the host, and changes the method's buffers only in place.
+    """
+
+    form: Any  # what the stage's `plan` chose
+    index: Tensor
+    ids: Tensor  # the shapes of each batch, [batches, B]
     descend: Callable[[str, Tensor], None]  # one update by the named optimiser
 
 
@@ -51,6 +65,7 @@ class Stage:
     batch_size: int
     optimisers: dict[str, Optimiser]
     step: Callable[[Step], Tensors]  # returns the losses to log
+    plan: Callable[[Moment], Hashable] = lambda moment: None  # runs before each step, and picks its form
     begin: Callable[[], None] = lambda: None
     finish: Callable[[], None] = lambda: None
     finish_shapes: float = 0  # `finish` takes about as long as training on this many shapes

@@ -83,18 +83,18 @@ class Gan(Autoencoder):
             made if self.on_latents else made.tanh() if self.settings.gan.output == "tanh" else made.sigmoid()
         )
 
-    def _real(self, data: Batches, step: Step) -> Tensor:
+    def _real(self, data: Batches, ids: Tensor) -> Tensor:
         if self.on_latents:
-            return self.real_latents(data.runtime.tensor(step.ids()))
+            return self.real_latents(data.runtime.tensor(ids))
         which = self.settings.nets.voxels_out
-        cells = self.posed(data.take(step.ids(), {which}), 0)[which].float()
+        cells = self.posed(data.take(ids, {which}), 0)[which].float()
         return cells * 2 - 1 if self.settings.gan.output == "tanh" else cells
 
     def _play(self, data: Batches, step: Step) -> Tensors:
         gan = self.settings.gan
         with data.runtime.autocast():
-            for _ in range(gan.critic_steps):
-                real = self._real(data, step)
+            for ids in step.ids:
+                real = self._real(data, ids)
                 with torch.no_grad():
                     fake = self._fake(len(real), real.device)
                 parts = losses.critic_losses(self.critic, real, fake, gan.objective, gan.penalty)
@@ -103,7 +103,7 @@ class Gan(Autoencoder):
         step.descend("generator", loss)
         with torch.no_grad():
             # Early on, the average reaches back over the last twentieth of the steps.
-            rate = max(1 - gan.average, 20 / (step.index + 20))
+            rate = (20 / (data.runtime.tensor(step.index) + 20)).clamp(min=1 - gan.average)
             for mean, latest in zip(self.averaged.parameters(), self.player.parameters()):
                 mean.lerp_(latest, rate)
             for mean_buffer, buffer in zip(self.averaged.buffers(), self.player.buffers()):

@@ -16,8 +16,7 @@ def walk(vectors: Tensor, count: int, most: int, keep: float = 0.0) -> tuple[Ten
     Each row is linked, both ways, to its `count` nearest. The walks take up to `most` steps, and stop before
     their means have less than `keep` of the vectors' variance. So they go far only where clusters hold them.
     """
-    host = vectors.float().cpu().numpy()
-    near = torch.from_numpy(nearest(host, host, count, skip_self=True)[1]).to(vectors.device)
+    near = torch.from_numpy(nearest(vectors, vectors, count, skip_self=True)[1]).to(vectors.device)
     rows = torch.arange(len(near), device=near.device).repeat_interleave(near.shape[1])
     starts, ends = torch.cat([rows, near.flatten()]), torch.cat([near.flatten(), rows])
     ends, degrees = ends[starts.argsort(stable=True)], starts.bincount()

@@ -13,7 +13,7 @@ from gen3d.data.augment import Warp, mirrored
 from gen3d.data.batches import Batch, Batches, Tensors
 from gen3d.data.pose import agreeing_turns
 from gen3d.methods import losses
-from gen3d.methods.base import LEVEL_SHAPES, Method, Optimiser, Stage, Step
+from gen3d.methods.base import LEVEL_SHAPES, Method, Moment, Optimiser, Stage, Step
 from gen3d.nets.generative import Critic, Flow, LatentSpace
 from gen3d.settings import Augment, Settings
 
@@ -32,9 +32,8 @@ class Autoencoder(Method):
         self.judge = Critic(settings) if settings.sae.adversarial else None
         self.register_buffer("turns", torch.empty(0, dtype=torch.long))
         self.register_buffer("latents", torch.empty(0))
-        self.faces_one_way = (
-            0.5  # how often a voxel input is turned to agree: exports need the other poses too
-        )
+        # How often a voxel input is turned to agree. Exports need the other poses too.
+        self.faces_one_way = 0.5
 
     def find_turns(self, data: Batches) -> None:
         self.survey(data, self.settings.sae.turns)
@@ -63,22 +62,26 @@ class Autoencoder(Method):
             self.settings.train.batch_size,
             optimisers,
             partial(self._autoencode, data),
+            plan=self._switch,
             begin=partial(self.find_turns, data),
             finish=partial(self.fit_levels, data),
             finish_shapes=1.5 * min(LEVEL_SHAPES, len(data)),
         )
 
-    def _switch(self, step: Step) -> list[tuple[str, np.ndarray]]:
-        """Which encoder reads which shapes: one reads them all, or each reads a share."""
-        ids, names = step.ids(), list(self.encoders)
-        if self.settings.sae.switch == "step" or len(ids) < 2 * len(names) + 2:
-            return [(names[step.shared.integers(len(names))], ids)]
+    def _switch(self, moment: Moment) -> str | None:
+        """The encoder that reads the whole batch, or None if each reads a share."""
+        names = list(self.encoders)
+        whole = self.settings.sae.switch == "step" or moment.batch_size < 2 * len(names) + 2
+        return names[moment.shared.integers(len(names))] if whole else None
+
+    def _shares(self, step: Step) -> list[tuple[str, Tensor]]:
+        ids, names = step.ids[0], [step.form] if step.form else list(self.encoders)
         shares = np.cumsum([1 if name == "points" else 2 for name in names])  # points are nearly voxels
-        return list(zip(names, np.split(ids, np.ceil(len(ids) * shares[:-1] / shares[-1]).astype(int))))
+        return list(zip(names, ids.tensor_split([math.ceil(len(ids) * s / shares[-1]) for s in shares[:-1]])))
 
     def _autoencode(self, data: Batches, step: Step) -> Tensors:
         how, decoder, augment = self.settings.sae, self.decoders["voxels"], self.settings.augment
-        codes, targets, shares = [], [], self._switch(step)
+        codes, targets, shares = [], [], self._shares(step)
         for name, ids in shares:
             encoder = self.encoders[name]
             batch = data.take(ids, {encoder.reads, decoder.writes})
@@ -170,7 +173,7 @@ class Sae(Autoencoder):
             return [self.autoencoding(data, 1)]
 
         def step(step: Step) -> Tensors:
-            real = self.real_latents(data.runtime.tensor(step.ids()))
+            real = self.real_latents(data.runtime.tensor(step.ids[0]))
             with data.runtime.autocast():
                 loss = flow.loss(real)
             step.descend("all", loss)

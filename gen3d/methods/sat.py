@@ -12,7 +12,7 @@ from torch import Tensor
 from gen3d.data.augment import Warp, augment_views, mirrored
 from gen3d.data.batches import Batch, Batches, Tensors
 from gen3d.methods import losses
-from gen3d.methods.base import LEVEL_SHAPES, Method, Stage, Step, centre, masked_mean
+from gen3d.methods.base import LEVEL_SHAPES, Method, Moment, Stage, Step, centre, masked_mean
 from gen3d.methods.graph import GraphStep, PretrainedJoin, walk
 from gen3d.settings import Augment, Settings
 
@@ -67,6 +67,7 @@ class Sat(Method):
             agree.batch_size,
             {"all": self.main_optimiser(self.encoders)},
             partial(self._agree, data),
+            plan=self._plan_agreeing,
             begin=partial(self._begin_agreeing, data),
             finish=partial(self._fit_features, data),
             finish_shapes=len(data) * bool(self.settings.graph.blend),
@@ -80,10 +81,20 @@ class Sat(Method):
             self.outside = data.runtime.tensor(data.outside())
             self.join.mean = self.outside.mean(0)
 
+    def _plan_agreeing(self, moment: Moment) -> bool:
+        """Whether the step has neighbourhoods to aim at. They are found afresh once an epoch."""
+        how, epoch = self.settings.agree, len(self.bank) / (moment.batch_size * moment.ranks)
+        aims = (
+            bool(how.neighbour_weight) and moment.progress >= how.neighbours_after and moment.index >= epoch
+        )
+        if aims and (not len(self.targets) or moment.index % max(20, int(epoch)) == 0):
+            self._find_neighbourhoods()
+        return aims
+
     def _agree(self, data: Batches, step: Step) -> Tensors:
         """Each encoder's feature must find the same shape in the others', and then its neighbourhood."""
         how, runtime = self.settings.agree, data.runtime
-        batch = data.take(step.ids(), self.reads())
+        batch = data.take(step.ids[0], self.reads())
         present, features = self._present(batch), []
         for name, encoder in self.encoders.items():
             if name == "views":
@@ -95,10 +106,7 @@ class Sat(Method):
         vectors = F.normalize(torch.stack(features, 1), dim=2)
         self._remember(runtime.gather(batch.ids), runtime.gather(centre(vectors.detach(), present)))
         parts = {"agreement": losses.agreement(vectors, present, how.temperature)}
-        seen = step.index * len(batch) * runtime.world
-        if how.neighbour_weight and step.progress >= how.neighbours_after and seen >= len(data):
-            if not len(self.targets) or step.index % max(20, len(data) // (len(batch) * runtime.world)) == 0:
-                self._find_neighbourhoods()
+        if step.form:
             targets = self.targets[batch.ids]
             parts["neighbours"] = losses.neighbourhood(vectors, present, self.bank, targets, how.temperature)
         step.descend("all", parts["agreement"] + how.neighbour_weight * parts.get("neighbours", 0))
@@ -106,13 +114,14 @@ class Sat(Method):
 
     def _remember(self, ids: Tensor, features: Tensor) -> None:
         # Summed, not assigned: a shape can come twice in a batch that spans two epochs.
-        self.bank = F.normalize(self.bank.index_add(0, ids, features), dim=1)
+        F.normalize(self.bank.index_add(0, ids, features), dim=1, out=self.bank)
 
     def _find_neighbourhoods(self) -> None:
         graph, width = self.settings.graph, self.bank.shape[1]
         known = self.join.joined(self.bank, self.outside) if len(self.outside) else self.bank
         ends, self.facts["walk_steps"] = walk(known, graph.neighbours, graph.steps, self.settings.agree.keep)
-        self.targets = ends[:, :width] / known[0, :width].norm()  # joining shortened our part
+        # Joining shortened our part.
+        self.targets.resize_as_(self.bank).copy_(ends[:, :width] / known[0, :width].norm())
 
     def _fit_features(self, data: Batches) -> None:
         blend = self.settings.graph.blend
@@ -131,7 +140,7 @@ class Sat(Method):
     def _transcode(self, data: Batches, step: Step) -> Tensors:
         """The paper's step: changed inputs, a shuffle of their latents, and unchanged targets."""
         how = self.settings.sat
-        batch = data.take(step.ids(), self.arrays)
+        batch = data.take(step.ids[0], self.arrays)
         if how.mirror_pairs:
             batch = mirrored(batch, self.pose.mirror_axis, 0.5)
         present, augment = self._present(batch), self.settings.augment

@@ -1,5 +1,7 @@
 """The critic of voxels, and the small networks that work on latents."""
 
+from typing import cast
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -37,9 +39,9 @@ class Critic(nn.Module):
                 maps.append(layer(maps[-1]))
         slope = unflatten(self.score.weight.expand(len(x), -1), 3, self.trunk.side).to(maps[-1].dtype)
         for layer in reversed(layers):
-            conv = next(layer.children())
+            conv = cast(nn.Conv3d, next(layer.children()))
             slope = torch.ops.aten.leaky_relu_backward(slope, maps.pop(), LEAK, True)
-            slope = transposed(slope, conv.weight, conv.stride[0], conv.padding[0], maps[-1].shape[2])
+            slope = transposed(slope, conv.weight, conv.stride[0], int(conv.padding[0]), maps[-1].shape[2])
         return slope[:, 0].to(x.dtype)
 
 

@@ -4,12 +4,11 @@ import math
 import signal
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from functools import lru_cache
-from itertools import count
 from typing import Any
 
 import numpy as np
@@ -19,9 +18,11 @@ from torch import Tensor
 from gen3d import console
 from gen3d.data.batches import Batches, Tensors
 from gen3d.errors import Gen3dError
-from gen3d.methods.base import Method, Stage, Step
+from gen3d.methods.base import Method, Moment, Stage, Step
 from gen3d.runtime import Runtime
+from gen3d.runtime.replay import Replays
 from gen3d.training.board import Board
+from gen3d.training.compiling import compiled, worth_compiling
 from gen3d.training.run import Run, read_tensors, write_tensors
 
 LOG_SECONDS = 2.0
@@ -105,6 +106,7 @@ class Loop:
         self.zero = started - self.place.seconds
         self.stages = method.stages(data)
         self.optimisers: dict[str, torch.optim.Optimizer] = {}
+        self.replays: Replays | None = None
 
     def now(self) -> float:
         return time.monotonic() - self.zero
@@ -121,7 +123,7 @@ class Loop:
                 self._steps(stage, board, stop, show)
                 self.method.eval()
                 self._once(stage.finish, FINISH)
-                self.optimisers, self.saved = {}, {}
+                self.optimisers, self.saved, self.replays = {}, {}, None
                 self.place.stage, self.place.step, self.place.began = self.place.stage + 1, 0, None
                 self._save()
         board.finish(self.place.steps)
@@ -151,7 +153,10 @@ class Loop:
                 {"params": [p for p in parameters if p.ndim > 1], "weight_decay": spec.weight_decay},
                 {"params": [p for p in parameters if p.ndim <= 1], "weight_decay": 0.0},
             ]
-            self.optimisers[name] = optimiser = torch.optim.AdamW(groups, spec.lr, spec.betas, fused=True)
+            lr = torch.tensor(spec.lr, device=self.runtime.device)  # a replayed step reads it afresh
+            self.optimisers[name] = optimiser = torch.optim.AdamW(
+                groups, lr, spec.betas, fused=True, capturable=bool(self.replays)
+            )
             for i, parameter in enumerate(_parameters(optimiser)):
                 if (steps := self.saved.get(f"optimiser/{name}/{i}/step")) is not None:
                     # The fused kernel needs each moment laid out in memory as its parameter is.
@@ -177,32 +182,37 @@ class Loop:
         # However slow the finish, the steps get at least a third of what the stage has.
         return (now - place.began) / max(end - place.began - finishing, (end - place.began) / 3, 1e-6)
 
-    def _step(self, stage: Stage, size: int, progress: float) -> Tensors:
+    def _step(self, stage: Stage, size: int, progress: float) -> tuple[Hashable, Tensors]:
+        """Take a step, and return its form and its losses."""
         runtime, place, seed = self.runtime, self.place, self.train.seed
         for name, optimiser in self.optimisers.items():
-            for group in optimiser.param_groups:
-                group["lr"] = stage.optimisers[name].lr * rate(progress, place.step, self.train.schedule)
-        batches = count(place.step * stage.batches)
+            lr = stage.optimisers[name].lr * rate(progress, place.step, self.train.schedule)
+            optimiser.defaults["lr"].fill_(lr)
+        shared = np.random.default_rng((seed, STEP, place.stage, place.step))
+        form = stage.plan(Moment(place.step, progress, size, runtime.world, shared))
+        first = place.step * stage.batches
+        starts = (np.arange(first, first + stage.batches) * runtime.world + runtime.rank) * size
+        ids = [stream(len(self.data), start, size, seed, ORDER, place.stage) for start in starts]
+        inputs = torch.from_numpy(np.concatenate([[place.step], *ids]))
 
-        def ids() -> np.ndarray:
-            start = (next(batches) * runtime.world + runtime.rank) * size
-            return stream(len(self.data), start, size, seed, ORDER, place.stage)
+        def update(name: str, loss: Tensor) -> None:
+            descend(self.optimisers[name], loss, runtime)
+
+        def work(inputs: Tensor) -> Tensors:
+            losses = stage.step(Step(form, inputs[0], inputs[1:].view(-1, size), update))
+            return {name: value.detach().float() for name, value in losses.items()}
 
         runtime.seed(seed, STEP, place.stage, place.step, runtime.rank)
-        shared = np.random.default_rng((seed, STEP, place.stage, place.step))
-        return stage.step(
-            Step(
-                place.step,
-                progress,
-                shared,
-                ids,
-                lambda name, loss: descend(self.optimisers[name], loss, runtime),
-            )
-        )
+        losses = self.replays(form, work, inputs) if self.replays else work(inputs)
+        runtime.keep_pace()
+        return form, losses
 
     def _steps(self, stage: Stage, board: Board, stop: threading.Event, show: Callable[..., None]) -> None:
         place, runtime = self.place, self.runtime
+        self.replays = runtime.replays() if self.train.replay and self.data.on_device else None
         self._make_optimisers(stage)
+        modules = worth_compiling(stage, self.train, self.data)
+        forms: Counter[Hashable] = Counter()
         size = (
             stage.batch_size
             if stage.repeats
@@ -217,8 +227,10 @@ class Loop:
             progress = self._progress(stage, shapes_per_step, now) if runtime.rank == 0 else 0.0
             now, progress, stopping = runtime.agree([now, progress, stop.is_set()])
             saving = stopping or now - saved >= self.train.checkpoint_seconds
+            start, waited = self.now(), 0.0
             if losses and (saving or progress >= 1 or now - logged >= LOG_SECONDS):
                 means = {name: float(torch.stack(values).mean()) for name, values in losses.items()}
+                waited = self.now() - start  # for a GPU to finish the steps that were queued
                 if runtime.agree([not all(map(math.isfinite, means.values()))])[0]:
                     raise self._diverged()
                 done = earlier + stage.share * min(progress, 1)
@@ -235,12 +247,16 @@ class Loop:
                 raise KeyboardInterrupt
             board.pictures_if_due(place.steps)
             start = self.now()
-            for name, value in self._step(stage, size, progress).items():
-                losses[name].append(value.detach().float())
+            with compiled(modules):
+                form, latest = self._step(stage, size, progress)
+            for name, value in latest.items():
+                losses[name].append(value)
+            forms[form] += 1
             if place.step <= WARM_STEPS:
                 place.speeds[stage.name] = [0.0, 0.0]
-            shapes, seconds = place.speeds[stage.name]
-            place.speeds[stage.name] = [shapes + shapes_per_step, seconds + self.now() - start]
+            if place.step <= WARM_STEPS or forms[form] > WARM_STEPS:
+                shapes, seconds = place.speeds[stage.name]
+                place.speeds[stage.name] = [shapes + shapes_per_step, seconds + self.now() - start + waited]
             place.step, place.steps = place.step + 1, place.steps + 1
 
     def _diverged(self) -> Gen3dError:

@@ -3,9 +3,14 @@
 import ctypes
 import os
 import platform
+import shutil
+import sysconfig
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
+from importlib.util import find_spec
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -15,6 +20,7 @@ from torch import Tensor, nn
 
 from gen3d.errors import Gen3dError
 from gen3d.geometry.pairing import nearest_in_sets
+from gen3d.runtime.replay import Replays
 
 
 def _choose(name: str) -> torch.device:
@@ -70,7 +76,8 @@ def nearest_points(x: Tensor, y: Tensor) -> Tensor:
     x, y = x.detach().float(), y.detach().float()
     if x.device.type == "cpu":
         return torch.from_numpy(nearest_in_sets(x.mT.contiguous().numpy(), y.contiguous().numpy())).long()
-    return torch.cdist(x, y).argmin(2)
+    with torch.autocast(x.device.type, enabled=False):  # |x|² is the same for every candidate
+        return torch.baddbmm(y.square().sum(2)[:, None], x, y.mT, alpha=-2).argmin(2)
 
 
 class Runtime:
@@ -80,6 +87,7 @@ class Runtime:
         self.device = _choose(device)
         self.dtype = torch.bfloat16 if precision == "auto" and _has_bf16(self.device) else torch.float32
         self.rank, self.world = 0, 1
+        self._queued: deque[torch.cuda.Event] = deque()
         _keep_freed_memory()
 
     def __str__(self) -> str:
@@ -97,12 +105,31 @@ class Runtime:
         for parameter in module.parameters():
             parameter.data = channels_last(parameter.data)
 
-    def tensor(self, array: np.ndarray) -> Tensor:
+    def tensor(self, array: np.ndarray | Tensor) -> Tensor:
         """Copy to the device without waiting for the work queued there."""
-        host = torch.from_numpy(np.ascontiguousarray(array))
+        x = array if isinstance(array, Tensor) else torch.from_numpy(np.ascontiguousarray(array))
+        if self.device.type == "cuda" and x.is_cpu:
+            return x.pin_memory().to(self.device, non_blocking=True)
+        return x.to(self.device)
+
+    def keep_pace(self) -> None:
+        """Call after each step. The host stays two steps ahead of a GPU, so its clock tells the truth."""
         if self.device.type == "cuda":
-            return host.pin_memory().to(self.device, non_blocking=True)
-        return host.to(self.device)
+            self._queued.append(torch.cuda.current_stream().record_event())
+            if len(self._queued) > 2:
+                self._queued.popleft().synchronize()
+
+    def replays(self) -> Replays | None:
+        """What records and replays steps, where that has been seen to work: on a single GPU."""
+        return Replays(self.device) if self.device.type == "cuda" and self.world == 1 else None
+
+    @property
+    def can_compile(self) -> bool:
+        """`torch.compile` needs Triton, which needs a C compiler and Python's headers."""
+        headers = Path(sysconfig.get_path("include"), "Python.h")
+        return self.device.type == "cuda" and all(
+            [find_spec("triton"), shutil.which("gcc"), headers.exists()]
+        )
 
     def has_room(self, size: int) -> bool:
         """Whether data of this many bytes should live on the device, rather than stream to it."""
