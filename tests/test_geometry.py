@@ -193,7 +193,7 @@ def test_the_formats_up_axis_wins():
 def test_clouds_and_grids_resemble_their_mesh():
     mesh, fine = represent(STEP, "y"), represent(STEP, "y", voxels=160)
     for shape in (
-        PointCloud(sample_points(STEP, 2000).astype(float)),
+        *(PointCloud(sample_points(STEP, 2000, seed).astype(float)) for seed in range(6)),
         grid_from_unit(mesh.shell, mesh.frame),
         grid_from_unit(fine.shell, fine.frame),
     ):

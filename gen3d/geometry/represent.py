@@ -9,7 +9,7 @@ from gen3d.formats.shapes import PointCloud, Shape, ViewSet
 from gen3d.geometry.frame import Frame
 from gen3d.geometry.render import CAMERAS, render_views
 from gen3d.geometry.sample import sample_points
-from gen3d.geometry.skin import pick_points, unit_mesh
+from gen3d.geometry.skin import fill_leaky, pick_points, unit_mesh
 from gen3d.geometry.voxelise import fill, voxelise
 
 
@@ -33,12 +33,12 @@ def represent(shape: Shape, up: str, *, voxels: int = 32, points: int = 2048, im
         frame = Frame(np.zeros(3), 1.0, "z")
         return Represented(frame, None, None, None, square_views(shape, len(CAMERAS), image))
     frame, mesh = unit_mesh(shape, up)
-    if isinstance(shape, PointCloud):
-        cloud = frame.to_unit(pick_points(shape.points, points)).astype(np.float32)
-    else:
-        cloud = sample_points(mesh, points)
     shell = voxelise(mesh, voxels)
-    return Represented(frame, shell, fill(shell), cloud, render_views(mesh, image))
+    if isinstance(shape, PointCloud):
+        solid, cloud = fill_leaky(shell), frame.to_unit(pick_points(shape.points, points)).astype(np.float32)
+    else:
+        solid, cloud = fill(shell), sample_points(mesh, points)
+    return Represented(frame, shell, solid, cloud, render_views(mesh, image))
 
 
 def square_views(views: ViewSet, count: int, size: int) -> np.ndarray:

@@ -45,6 +45,14 @@ def coarsened(grid: VoxelGrid, most: int) -> VoxelGrid:
     return VoxelGrid(cells, origin, grid.cell * step, grid.up)
 
 
+def fill_leaky(shell: np.ndarray) -> np.ndarray:
+    """`fill` for a cloud's shell, which has pinholes. Cavities are found inside a thickened copy of it."""
+    from scipy.ndimage import binary_dilation
+
+    thick = binary_dilation(shell)
+    return fill(shell | binary_dilation(fill(thick) & ~thick, np.ones((3, 3, 3))))
+
+
 def _grid_surface(grid: VoxelGrid) -> Mesh:
     grid = coarsened(grid, _MOST_CELLS)
     mesh = contour(np.where(fill(grid.cells), np.float32(_INSET), np.float32(-1)))
