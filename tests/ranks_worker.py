@@ -1,5 +1,6 @@
 """What each rank does in `test_ranks.py`."""
 
+import os
 import sys
 from pathlib import Path
 
@@ -7,6 +8,7 @@ import torch
 from conftest import SMALL
 
 import gen3d
+from gen3d.data import prepare
 from gen3d.nets.generative import Critic
 from gen3d.runtime import Runtime
 from gen3d.settings import load_recipe
@@ -22,11 +24,19 @@ def keeping_weights(loop, board):
     return result
 
 
+def counting(*arguments):
+    with (out / f"prepared-{runtime.rank}").open("a") as tally:
+        tally.write(".")
+    return prepare_shape(*arguments)
+
+
+prepare_shape, prepare._prepare_shape = prepare._prepare_shape, counting
+os.environ["GEN3D_CACHE"] = str(out / "cache")
 Loop.__call__ = keeping_weights
 with runtime.training():
-    gen3d.train_sat(data, out=out / "sat", epochs=3, batch_size=8, set=SMALL)
-    gen3d.train_sae(data, out=out / "sae", epochs=2, batch_size=8, set=SMALL + ",switch=step")
-    gen3d.train_wgan(data, out=out / "wgan", minutes=0.03, batch_size=8, set=SMALL)
+    gen3d.train_sat(data, out=out / "sat", epochs=3, batch_size=8, set=SMALL, device="cpu")
+    gen3d.train_sae(data, out=out / "sae", epochs=2, batch_size=8, set=SMALL + ",switch=step", device="cpu")
+    gen3d.train_wgan(data, out=out / "wgan", minutes=0.03, batch_size=8, set=SMALL, device="cpu")
 
     torch.manual_seed(0)
     critic, grids = (

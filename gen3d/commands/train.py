@@ -172,7 +172,7 @@ def train(method: MethodName, data: PathLike, options: TrainOptions) -> dict[str
     classes = class_list(options.get("classes")) or before.get("classes")
     with runtime.training():
         up = options.get("up") or before.get("up") or (Run(init).read_config().data["up"] if init else None)
-        found = open_data(data, settings.resolution, up, classes=classes)
+        found = open_data(data, settings.resolution, up, classes=classes, ranks=runtime)
         shapes = _training_shapes(found, settings)
         records = shapes.records
         about_data = {

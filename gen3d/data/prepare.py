@@ -2,14 +2,15 @@
 
 import hashlib
 import os
+import secrets
 import shutil
 import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from filelock import FileLock
@@ -21,6 +22,9 @@ from gen3d.errors import Gen3dError, ShapeError
 from gen3d.formats.shapes import Shape
 from gen3d.geometry.represent import represent
 from gen3d.settings import Resolution
+
+if TYPE_CHECKING:
+    from gen3d.runtime import Runtime  # `prepare` has no need of torch
 
 MANIFEST = "dataset.json"
 # Raise it when a file would be read or drawn differently, so that cached shapes are prepared again.
@@ -90,19 +94,23 @@ def _open(folder: Path, manifest: dict[str, Any]) -> Dataset:
 
 
 def _prepare_entries(
-    entries: list[Entry], resolution: Resolution, up: str, old: Dataset | None
+    entries: list[Entry], resolution: Resolution, up: str, olds: Sequence[Dataset]
 ) -> Iterator[tuple[Record, Row] | tuple[str, str]]:
-    """Each entry's record and row, or its name and why it was skipped. Rows of `old` are reused."""
-    records = old.records if old else []
-    stamped = {(record.name, record.stamp): record.digest for record in records}
-    known = {(record.digest, Path(record.name).suffix): i for i, record in enumerate(records)}
+    """Each entry's record and row, or its name and why it was skipped. Rows of `olds` are reused."""
+    stamped = {(record.name, record.stamp): record.digest for old in olds for record in old.records}
+    known = {
+        (record.digest, Path(record.name).suffix): (old, i)
+        for old in olds
+        for i, record in enumerate(old.records)
+    }
 
     def one(entry: Entry) -> tuple[Record, Row] | tuple[str, str]:
         place: dict[str, Any] = {key: getattr(entry, key) for key in ("name", "label", "split", "stamp")}
         try:
             digest = stamped.get((entry.name, entry.stamp)) or entry.digest()
-            if old and (i := known.get((digest, Path(entry.name).suffix))) is not None:
-                return replace(records[i], **place), {name: array[i] for name, array in old.arrays.items()}
+            if same := known.get((digest, Path(entry.name).suffix)):
+                old, i = same
+                return replace(old.records[i], **place), {name: x[i] for name, x in old.arrays.items()}
             facts, row = _prepare_shape(entry.read(), resolution, up)
         except ShapeError as error:
             return entry.name, str(error)
@@ -116,7 +124,7 @@ def _prepare_entries(
 
 
 def _write_arrays(
-    folder: Path, found: Collection, resolution: Resolution, up: str, old: Dataset | None
+    folder: Path, found: Collection, resolution: Resolution, up: str, olds: Sequence[Dataset]
 ) -> tuple[list[Record], list[tuple[str, str]]]:
     records, skipped = [], list(found.skipped)
     folder.mkdir()
@@ -125,7 +133,7 @@ def _write_arrays(
         files = {
             name: stack.enter_context((folder / f"{name}.bin").open("wb")) for name in layout(resolution)
         }
-        for first, second in _prepare_entries(found.entries, resolution, up, old):
+        for first, second in _prepare_entries(found.entries, resolution, up, olds):
             if isinstance(first, Record) and isinstance(second, dict):
                 records.append(first)
                 for name, file in files.items():
@@ -135,7 +143,14 @@ def _write_arrays(
     return records, skipped
 
 
-def store(source: Path, found: Collection, folder: Path, resolution: Resolution, up: str) -> Dataset:
+def store(
+    source: Path,
+    found: Collection,
+    folder: Path,
+    resolution: Resolution,
+    up: str,
+    parts: Sequence[Dataset] = (),
+) -> Dataset:
     """Bring the dataset in `folder` up to date. Its manifest is swapped last, so it is always whole."""
     made_with = {"resolution": resolution.model_dump(), "up": up, "revision": REVISION}
     listing = (
@@ -145,16 +160,16 @@ def store(source: Path, found: Collection, folder: Path, resolution: Resolution,
     )
     state = hashlib.sha256(ascii(listing).encode()).hexdigest()
     with FileLock(storage.output_folder(folder) / ".lock"):
-        old = None
+        olds = list(parts)
         if (folder / MANIFEST).exists():
             manifest = storage.read_manifest(folder / MANIFEST, "dataset")
             if made_with.items() <= manifest.items() and is_prepared(folder):
-                old = _open(folder, manifest)
+                olds.append(_open(folder, manifest))
                 if manifest["state"] == state:
-                    return old
+                    return olds[-1]
         arrays = folder / f"arrays-{uuid.uuid4().hex[:12]}"
         with storage.atomic(arrays) as draft:
-            records, skipped = _write_arrays(draft, found, resolution, up, old)
+            records, skipped = _write_arrays(draft, found, resolution, up, olds)
             if not records:
                 report_skipped(skipped)
                 raise Gen3dError(f"{source} holds no shape that gen3d can use.")
@@ -171,6 +186,26 @@ def store(source: Path, found: Collection, folder: Path, resolution: Resolution,
         return _open(folder, manifest)
 
 
+def _store_together(
+    source: Path, found: Collection, folder: Path, resolution: Resolution, up: str, ranks: "Runtime"
+) -> Dataset:
+    """`store`, with a first preparation shared out. Parts that a host cannot see, it makes itself."""
+    if not ranks.agree([not is_prepared(folder)])[0]:
+        return store(source, found, folder, resolution, up)
+    job = int(ranks.agree([secrets.randbits(48)])[0])
+    parts = [folder / f"part-{job}-{rank}" for rank in range(ranks.world)]
+    try:
+        with suppress(Gen3dError):  # the last `store` meets the same fault, on every rank
+            mine = Collection(found.entries[ranks.rank :: ranks.world], [], False)
+            store(source, mine, parts[ranks.rank], resolution, up)
+        ranks.agree([0])
+        made = [_open(p, storage.read_manifest(p / MANIFEST, "dataset")) for p in parts if is_prepared(p)]
+        ranks.agree([0])  # all have opened them
+        return store(source, found, folder, resolution, up, made)
+    finally:
+        shutil.rmtree(parts[ranks.rank], ignore_errors=True)
+
+
 def report_skipped(skipped: Sequence[tuple[str, str]]) -> None:
     for name, cause in skipped:
         console.note(f"Skipped {cause}" if name in cause else f"Skipped {name}: {cause}")
@@ -184,6 +219,7 @@ def open_data(
     up: str | None,
     usual_up: str = "z",
     classes: Sequence[str] | None = None,
+    ranks: "Runtime | None" = None,
 ) -> Dataset:
     """The dataset for a file, folder, zip or prepared dataset. Folders and zips go through the cache.
 
@@ -202,8 +238,7 @@ def open_data(
     else:
         check_classes(classes, [entry.label for entry in found.entries])
         key = hashlib.sha256(ascii((str(source.resolve()), resolution, up or usual_up)).encode()).hexdigest()
-        data = store(
-            source, found, storage.cache_folder() / "datasets" / key[:20], resolution, up or usual_up
-        )
+        job = source, found, storage.cache_folder() / "datasets" / key[:20], resolution, up or usual_up
+        data = _store_together(*job, ranks) if ranks and ranks.world > 1 else store(*job)
     report_skipped(data.skipped)
     return data.of_classes(classes)
