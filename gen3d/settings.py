@@ -86,8 +86,8 @@ class Train(Section):
     weight_decay: Amount = 0.05
     schedule: Literal["cosine", "constant"] = "cosine"
     precision: Literal["auto", "float32"] = "auto"
-    replay: bool = True  # record steps as CUDA graphs
-    compile: Literal["auto", "always", "never"] = "auto"
+    replay: bool = False  # record steps as CUDA graphs
+    compile: Literal["auto", "always", "never"] = "never"
     holdout: Annotated[float, Field(ge=0, lt=1)] = 0.0  # of the training split, kept for validation
     checkpoint_seconds: Amount = 45
 
