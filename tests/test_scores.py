@@ -1,5 +1,8 @@
 """The scores against slow, obvious twins and cases with known answers."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 import torch
@@ -123,3 +126,11 @@ def test_a_copying_generator_is_caught(rng):
     reference = ellipsoids(rng)
     scores = generation_scores([reference[::-1]], reference)
     assert scores == {"one_nna": (0, 0), "coverage": (100, 0), "mmd": (0, 0), "jsd": (0, 0)}
+
+
+def test_scoring_keeps_the_users_number_of_threads():
+    program = (
+        "import torch; from gen3d.evaluation.generation import chamfer_matrix; torch.set_num_threads(1);"
+        "chamfer_matrix(torch.rand(2, 64, 3).numpy()); assert torch.get_num_threads() == 1"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)

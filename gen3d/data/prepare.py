@@ -1,12 +1,10 @@
 """Turn shapes into a prepared dataset, in memory or on disk, redoing only what changed."""
 
 import hashlib
-import os
 import secrets
 import shutil
 import uuid
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -21,6 +19,7 @@ from gen3d.data.discovery import Collection, Entry, find
 from gen3d.errors import Gen3dError, ShapeError
 from gen3d.formats.shapes import Shape
 from gen3d.geometry.represent import represent
+from gen3d.geometry.workers import workers
 from gen3d.settings import Resolution
 
 if TYPE_CHECKING:
@@ -58,7 +57,7 @@ def from_shapes(
     """Prepare shapes that are already in memory."""
     if not shapes:
         raise Gen3dError("No shapes were given.")
-    with ThreadPoolExecutor(_workers()) as pool:
+    with workers() as pool:
         made = list(pool.map(lambda shape: _prepare_shape(shape, resolution, up), shapes))
     records = [
         Record(name, None, None, "", hashlib.sha256(row["views"].data).hexdigest(), **facts)
@@ -66,10 +65,6 @@ def from_shapes(
     ]
     arrays = {name: np.stack([row[name] for _, row in made]) for name in layout(resolution)}
     return Dataset(records, np.arange(len(records)), arrays, resolution, up, held=shapes)
-
-
-def _workers() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def is_prepared(path: Path) -> bool:
@@ -116,7 +111,7 @@ def _prepare_entries(
             return entry.name, str(error)
         return Record(**place, digest=digest, **facts), row
 
-    with ThreadPoolExecutor(_workers()) as pool, console.progress("Preparing", len(entries)) as update:
+    with workers() as pool, console.progress("Preparing", len(entries)) as update:
         for start in range(0, len(entries), 512):  # in lots, so that finished rows cannot pile up
             for done, result in enumerate(pool.map(one, entries[start : start + 512]), start + 1):
                 update(done)

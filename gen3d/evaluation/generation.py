@@ -1,7 +1,6 @@
 """Scores of generated shapes against real ones, after PointFlow: 1-NNA, coverage, MMD and JSD."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from itertools import repeat
 
 import numba
@@ -9,6 +8,7 @@ import numpy as np
 from scipy.spatial.distance import jensenshannon
 
 from gen3d.geometry.proximity import median_order
+from gen3d.geometry.workers import workers
 
 LEAF = 32  # points that are compared, or skipped, together
 JSD_GRID = 28
@@ -104,7 +104,7 @@ def chamfer_matrix(a: np.ndarray, b: np.ndarray | None = None) -> np.ndarray:
     """
 
     def directed(source: tuple[np.ndarray, ...], target: tuple[np.ndarray, ...]) -> np.ndarray:
-        with ThreadPoolExecutor(numba.get_num_threads()) as pool:
+        with workers() as pool:
             return np.stack(list(pool.map(_mean_squared_gaps, *source, repeat(target[0]), repeat(target[2]))))
 
     left = _leaves(a)

@@ -1,11 +1,9 @@
 """From shape files to the rows of an index, redoing only what changed."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import numba
 import numpy as np
 from threadpoolctl import threadpool_limits
 
@@ -19,6 +17,7 @@ from gen3d.geometry.axes import own_axes
 from gen3d.geometry.frame import transformed
 from gen3d.geometry.invariants import moments, outline, signature
 from gen3d.geometry.sketch import sketch
+from gen3d.geometry.workers import workers
 from gen3d.models.base import Model
 from gen3d.models.index import Index, Item
 
@@ -111,7 +110,7 @@ def embed_entries(entries: Sequence[Entry], model: Model, up: str, old: Index | 
     done = Embedded([], [], [])
     with (
         threadpool_limits(1, "blas"),  # the pool has the cores
-        ThreadPoolExecutor(numba.get_num_threads()) as pool,
+        workers() as pool,
         console.progress("Indexing", len(entries)) as update,
     ):
         for start in range(0, len(entries), LOT):

@@ -1,6 +1,5 @@
 """Fill the template."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from jinja2 import Environment, PackageLoader
@@ -9,6 +8,7 @@ from gen3d import __version__, console
 from gen3d.data.dataset import Dataset
 from gen3d.evaluation.neighbours import nearest
 from gen3d.geometry.pictures import thumbnail
+from gen3d.geometry.workers import workers
 from gen3d.models.base import Model
 from gen3d.models.trained import Trained
 from gen3d.reporting import results
@@ -33,7 +33,7 @@ def _looks(data: Dataset) -> list[tuple[str, str]]:
         return image_uri(red, 70), pack(shape, data.up, budget)
 
     looks = []
-    with ThreadPoolExecutor(4) as pool, console.progress("Drawing", len(data)) as update:
+    with workers() as pool, console.progress("Drawing", len(data)) as update:
         for made in pool.map(look, range(len(data))):
             looks.append(made)
             update(len(looks))

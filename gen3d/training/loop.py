@@ -192,7 +192,7 @@ class Loop:
         form = stage.plan(Moment(place.step, progress, size, runtime.world, shared))
         first = place.step * stage.batches
         starts = (np.arange(first, first + stage.batches) * runtime.world + runtime.rank) * size
-        ids = [stream(len(self.data), start, size, seed, ORDER, place.stage) for start in starts]
+        ids = [stream(len(self.data), start, size, seed, ORDER, place.stage) for start in starts.tolist()]
         inputs = torch.from_numpy(np.concatenate([[place.step], *ids]))
 
         def update(name: str, loss: Tensor) -> None:
