@@ -127,14 +127,14 @@ class Sat(Method):
         blend = self.settings.graph.blend
         if blend or len(self.outside):
             with data.runtime.autocast():
-                vectors = torch.cat(
-                    [self.describe(b, ["all"])["all"][0] for b in data.in_order(self.reads())]
-                )
+                parts = [(*self._read(b, "all"), self._present(b)) for b in data.in_order(self.reads())]
+            vectors, hidden, present = map(torch.cat, zip(*parts))
+            vectors = centre(vectors, present)
             if len(self.outside):
                 self.join.fit(vectors, self.outside)
                 vectors = self.join(vectors, self.outside)
             if blend:
-                self.graph.fit(vectors)
+                self.graph.fit(vectors, hidden, present)
         self.bank, self.targets, self.outside = self.bank[:0], self.targets[:0], self.outside[:0]
 
     def _transcode(self, data: Batches, step: Step) -> Tensors:
@@ -189,21 +189,24 @@ class Sat(Method):
                 )
                 yield warp.points(x) if name == "points" else warp.voxels(x)
 
-    def _read(self, batch: Batch, name: str) -> tuple[Tensor, Tensor]:
-        """One encoder's feature and hidden layer, averaged over the poses."""
-        features, hidden = zip(*map(self.encoders[name].describe, self._poses(batch, name)))
-        feature = F.normalize(F.normalize(torch.stack(features).float(), dim=2).sum(0), dim=1)
-        return feature, torch.stack(hidden).float().mean(0) * batch.has[name][:, None]
+    def _read(self, batch: Batch, source: str) -> tuple[Tensor, Tensor]:
+        """Each encoder's feature [B, K, D] and hidden layer [B, K, H], averaged over the poses."""
+        features, hidden = [], []
+        for name in self.sources(source):
+            posed, layers = zip(*map(self.encoders[name].describe, self._poses(batch, name)))
+            features.append(F.normalize(F.normalize(torch.stack(posed).float(), dim=2).sum(0), dim=1))
+            hidden.append(torch.stack(layers).float().mean(0) * batch.has[name][:, None])
+        return torch.stack(features, 1), torch.stack(hidden, 1)
 
     def describe(self, batch: Batch, sources: Sequence[str]) -> dict[str, tuple[Tensor, Tensor]]:
-        read = {
-            name: self._read(batch, name) for name in {n for source in sources for n in self.sources(source)}
-        }
+        whole = self._read(batch, "all") if len(sources) > 1 else None
         described = {}
         for source in sources:
-            features, hidden = zip(*(read[name] for name in self.sources(source)))
-            vectors, present = torch.stack(features, 1), self._present(batch, source)
-            feature, wide = centre(vectors, present), torch.cat(hidden, 1)
+            first = list(self.encoders).index(self.sources(source)[0])
+            encoders = slice(first, first + len(self.sources(source)))
+            vectors, hidden = (x[:, encoders] for x in whole) if whole else self._read(batch, source)
+            present = self._present(batch, source)
+            feature, wide = centre(vectors, present), hidden.flatten(1)
             if not self.settings.agree.share:
                 # The paper joins its features end to end, and gives that same vector to the SVM.
                 vectors = torch.where(present[..., None], vectors, feature[:, None])
@@ -214,5 +217,5 @@ class Sat(Method):
                 feature = self.join(
                     feature, self.join.mean.expand(len(batch), -1)
                 )  # ours alone, in that space
-            described[source] = self.graph(feature), wide
+            described[source] = self.graph(feature, hidden, present, encoders), wide
         return described

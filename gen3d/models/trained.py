@@ -83,8 +83,8 @@ class Trained(Model):
         self.method.facts = state["facts"]
         self.runtime.place(self.method.eval())
         self.sources = [] if settings.method == "wgan" else list(self.method.encoders)
-        if isinstance(self.method, Sat) and len(self.method.graph.bank):
-            self.plain_width = self.method.graph.bank.shape[1]
+        if isinstance(self.method, Sat):
+            self.plain_width = self.method.graph.plain_width
         self.sample_frame = Frame(
             np.zeros(3), self.config.data["sample_scale"], self.config.data["sample_up"]
         )

@@ -33,7 +33,7 @@ def make():
     for i in range(4):
         trimesh.creation.box([1, 1.3 + i, 0.4]).export(f"shapes/train/{i}.stl")
     gen3d.prepare("shapes", out="dataset")
-    gen3d.train_sat("dataset", out="sat", epochs=20, set=f"{TINY},latent=4")
+    gen3d.train_sat("dataset", out="sat", epochs=20, set=f"{TINY},latent=4,nets.hidden=128")
     for method in ("sae", "wgan"):
         getattr(gen3d, f"train_{method}")(
             "dataset", out=method, epochs=20, set=f"{TINY},prior.width=8,prior.depth=1"
