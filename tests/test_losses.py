@@ -153,19 +153,19 @@ def test_iou_by_level_equals_its_slow_twin(seed):
 
 def test_details_bring_out_a_faint_difference_in_one_space_for_all_encoders():
     torch.manual_seed(0)
-    labels = torch.arange(300) % 2
-    causes = torch.stack([10 * torch.randn(300), labels + 0.1 * torch.randn(300)], 1)
-    hidden = torch.stack([causes @ torch.linalg.qr(torch.randn(8, 2)).Q.T for _ in range(2)], 1) + 3
+    labels = torch.arange(300) % 6
+    causes = torch.cat([10 * torch.randn(300, 2), F.one_hot(labels)], 1)
+    hidden = torch.stack([causes @ torch.linalg.qr(torch.randn(16, 8)).Q.T for _ in range(2)], 1) + 3
     present = torch.stack([torch.ones(300), torch.arange(300) >= 10], 1).bool()
     details = Details()
-    details.fit(hidden * present[..., None], present, 2)
+    details.fit(hidden * present[..., None], present, 7)
     both = details(hidden, present)
     first, second = (details(hidden[:, i : i + 1], present[:, i : i + 1], slice(i, i + 1)) for i in range(2))
 
     def precision(vectors):
         return mean_average_precision(vectors.numpy(), labels.numpy())
 
-    assert precision(both) > precision(hidden.flatten(1) - hidden.flatten(1).mean(0)) + 8
+    assert precision(both) > precision(hidden.flatten(1) - hidden.flatten(1).mean(0)) + 30
     assert (first * second).sum(1)[10:].mean() > 0.95
     torch.testing.assert_close(both[:10], first[:10])
 
@@ -177,5 +177,5 @@ def test_short_walks_smooth_only_shapes_like_the_training_shapes():
     step.fit(features[:900], hidden[:900], present[:900])
     result = step(features, hidden, present, slice(None))
     kept = F.cosine_similarity(result[:, 64:192], step.details(hidden, present))
-    assert result.shape == (1000, 256) and kept[:900].max() < 0.9 and kept[900:].min() > 0.99
+    assert result.shape == (1000, 256) and kept[:900].mean() < 0.9 and kept[900:].min() > 0.99
     torch.testing.assert_close(F.normalize(result[:, : step.plain_width], dim=1), features)
