@@ -165,7 +165,7 @@ def test_details_bring_out_a_faint_difference_in_one_space_for_all_encoders():
     def precision(vectors):
         return mean_average_precision(vectors.numpy(), labels.numpy())
 
-    assert precision(both) > precision(hidden.flatten(1) - hidden.flatten(1).mean(0)) + 30
+    assert precision(both) > 1.5 * precision(hidden.flatten(1) - hidden.flatten(1).mean(0))
     assert (first * second).sum(1)[10:].mean() > 0.95
     torch.testing.assert_close(both[:10], first[:10])
 
