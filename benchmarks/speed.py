@@ -2,7 +2,7 @@
 
 python benchmarks/speed.py MESHES [--device cpu] [--only training,geometry,commands]
 
-MESHES is a folder of OFF files. Open3D and point-cloud-utils are timed where they are installed.
+MESHES is a folder of OFF files, for the geometry rows. Open3D and point-cloud-utils are timed if installed.
 """
 
 import argparse
@@ -17,10 +17,12 @@ PARTS = {"training": training.rows, "geometry": geometry.rows, "commands": comma
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("meshes", type=Path)
+    parser.add_argument("meshes", type=Path, nargs="?")
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--only", default=",".join(PARTS))
     args = parser.parse_args()
+    if "geometry" in args.only and not args.meshes:
+        parser.error("the geometry rows need MESHES")
     table = ["| Work | gen3d | Fastest peer | Peer | Ratio |", "| --- | --- | --- | --- | --- |"]
     for name in args.only.split(","):
         with tempfile.TemporaryDirectory() as work:

@@ -20,15 +20,20 @@ def plain(method: str, batch: int, device: str) -> float:
     return float(subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()[-2])
 
 
+def ours(method: str, batch: int, device: str, changes: str, work: Path) -> float:
+    options = {"recipe": "paper", "minutes": 0.3, "batch_size": batch, "device": device, "set": changes}
+    if device != "cpu":  # a GPU spends its first seconds choosing kernels
+        options["minutes"] = 1
+    train = getattr(gen3d, f"train_{method}")
+    return train(work / "shapes", out=work / "run", overwrite=True, **options)["shapes_per_second"]
+
+
 def rows(work: Path, meshes: Path, device: str) -> Iterator[Row]:
-    write_shapes(work / "shapes", 14 if device == "cpu" else 60)
-    for method, batches in CPU_BATCHES.items():
-        ours, theirs = [], []
-        for batch in batches if device == "cpu" else GPU_BATCHES:
-            options = {"recipe": "paper", "minutes": 0.3, "batch_size": batch, "device": device}
-            result = getattr(gen3d, f"train_{method}")(
-                work / "shapes", out=work / f"{method}{batch}", **options
-            )
-            ours.append(result["shapes_per_second"])
-            theirs.append(plain(method, batch, device))
-        yield Row(f"`train-{method} --recipe paper`", max(ours), {"`plain_torch.py`": max(theirs)})
+    on_cpu = device == "cpu"
+    write_shapes(work / "shapes", 14 if on_cpu else 60)
+    for method in CPU_BATCHES:
+        batches = CPU_BATCHES[method] if on_cpu else GPU_BATCHES
+        peer = {"`plain_torch.py`": max(plain(method, batch, device) for batch in batches)}
+        for changes in [""] if on_cpu else ["", "replay=true"]:
+            best = max(ours(method, batch, device, changes, work) for batch in batches)
+            yield Row(f"`train-{method} --recipe paper{changes and ' --set '}{changes}`", best, peer)
