@@ -129,4 +129,5 @@ def _mosaic(views: ViewSet, size: int) -> np.ndarray:
     tiles = np.zeros((side * side, tile, tile), dtype=np.uint8)
     tiles[:count] = square_views(views, count, tile)
     greys = tiles.reshape(side, side, tile, tile).swapaxes(1, 2).reshape(side * tile, -1)[:size, :size]
-    return _PALETTE[greys - np.uint8(1)]  # the background wraps round to the last entry, white
+    cover = np.minimum(greys / 32, 1)[..., None]  # a decoder's background is only nearly 0
+    return (255 - cover * (255 - _PALETTE[greys - np.uint8(1)])).round().astype(np.uint8)
