@@ -71,6 +71,17 @@ def test_a_near_copy_is_found_in_any_pose_after_the_run_and_the_files_are_gone(s
     assert [names(tmp_path / "index", query, top=1) for query in queries] == [[CHAIR]] * len(turns)
 
 
+def test_a_folder_of_queries_gets_what_each_would_alone(index, tmp_path, monkeypatch):
+    monkeypatch.setattr("gen3d.models.search.LOT", 5)
+    write_shapes(tmp_path / "queries", 2, seed=7)
+    together = gen3d.search(index, tmp_path / "queries")
+    assert len(together) == 12
+    for query, hits in together.items():
+        (alone,) = gen3d.search(index, tmp_path / "queries" / query).values()
+        assert [hit["score"] for hit in hits] == pytest.approx([hit["score"] for hit in alone], abs=1e-4)
+        assert hits[0]["name"] == alone[0]["name"]
+
+
 def test_a_tilted_point_sample_finds_its_mesh(index, shapes, tmp_path):
     lamp = "lamp/train/lamp_0002.obj"
     np.save(tmp_path / "scan.npy", sample_points(read(shapes / lamp), 2048, seed=1) @ TURN.T)

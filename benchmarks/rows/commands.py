@@ -1,7 +1,7 @@
 """The commands that use a run, beside a plain loop over the same weights.
 
 The plain loop takes one shape at a time. It reads and writes with trimesh and scores with scikit-learn, but
-has gen3d's own voxeliser, renderer and mesher.
+has gen3d's own voxeliser, renderer and mesher. Its search tries the query's 24 quarter turns.
 """
 
 import shutil
@@ -21,6 +21,7 @@ from sklearn.svm import LinearSVC
 
 import gen3d
 from gen3d.data.builtin import write_shapes
+from gen3d.geometry.axes import QUARTER_TURNS
 from gen3d.models.trained import Trained
 from gen3d.storage import cache_folder
 from rows import Row, rate
@@ -40,6 +41,11 @@ def plain_evaluate(model: Trained, paths: list[Path]) -> None:
         for i in np.flatnonzero(test):
             average_precision_score(labels[test] == labels[i], features[test] @ features[i])
             model.reconstruct(shapes[i], source, "voxels")
+
+
+def plain_search(model: Trained, bank: np.ndarray, turns: np.ndarray, mesh: trimesh.Trimesh) -> np.ndarray:
+    posed = [trimesh.Trimesh(mesh.vertices @ turn.T, mesh.faces, process=False) for turn in turns]
+    return np.argsort(-(model.embed(posed) @ bank.T).max(0))
 
 
 def python(*arguments: Any) -> None:
@@ -72,7 +78,7 @@ def rows(work: Path, meshes: Path, device: str) -> Iterator[Row]:
             {"out": work / "samples", "count": len(paths)},
             lambda: [mesh.export(out) for seed in range(len(paths)) for mesh in sae.sample(1, seed)],
         ),
-        "search": ([work / "index", shapes], {}, each(lambda mesh: np.argsort(bank @ sat.embed(mesh)[0]))),
+        "search": ([work / "index", shapes], {}, each(partial(plain_search, sat, bank, QUARTER_TURNS))),
         "evaluate": ([work / "sat", shapes], {}, partial(plain_evaluate, sat, paths)),
     }
     for name, (arguments, options, plain) in jobs.items():
@@ -80,6 +86,9 @@ def rows(work: Path, meshes: Path, device: str) -> Iterator[Row]:
         cache_folder().mkdir()
         ours = rate(len(paths), partial(getattr(gen3d, name), *arguments, device=device, **options))
         yield Row(f"`{name}`", ours, {"a plain loop": rate(len(paths), plain)})
+        if name == "search":
+            as_it_lies = rate(len(paths), each(partial(plain_search, sat, bank, np.eye(3)[None])))
+            yield Row("`search`", ours, {"a plain loop that tries no turns": as_it_lies})
     theirs = rate(3, lambda: [python("-c", "import torch") for _ in range(3)])
     yield Row(
         "`gen3d --help`",

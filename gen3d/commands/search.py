@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 import numpy as np
 from PIL import Image
-from threadpoolctl import threadpool_limits
 
 from gen3d import console
 from gen3d.data.discovery import Entry
@@ -15,11 +14,10 @@ from gen3d.errors import Gen3dError, ShapeError
 from gen3d.geometry.pictures import contact_sheet, thumbnail
 from gen3d.models.index import Index, Originals, open_index
 from gen3d.models.indexing import collect
-from gen3d.models.search import rank
+from gen3d.models.search import Hits, rank
 from gen3d.storage import PathLike, atomic, refuse_existing
 
 SHEET_ROWS, SHEET_COLUMNS, TILE = 100, 20, 128
-Hits = dict[Entry, list[tuple[int, float]]]
 
 
 def search(
@@ -58,18 +56,18 @@ def search(
     opened = open_index(index)
     _, found, prepared_up = collect(shapes)
     axis = up or prepared_up or opened.up
-    hits: Hits = {}
+    hits: dict[Entry, Hits] = {}
     skipped = list(found.skipped)
-    # NumPy's idle threads would spin on the cores that torch needs.
-    with threadpool_limits(1, "blas"), console.progress("Searching", len(found.entries)) as update:
-        for done, entry in enumerate(found.entries, 1):
-            try:
-                hits[entry] = rank(opened, entry, top, axis, device)
-            except ShapeError as error:
-                if found.single:
-                    raise
-                skipped.append((entry.name, str(error)))
-            update(done)
+    with console.progress("Searching", len(found.entries)) as update:
+        for done, result in enumerate(rank(opened, found.entries, top, axis, device)):
+            entry = found.entries[done]
+            if not isinstance(result, Gen3dError):
+                hits[entry] = result
+            elif found.single:
+                raise result
+            else:
+                skipped.append((entry.name, str(result)))
+            update(done + 1)
     report_skipped(skipped)
     if not hits:
         raise Gen3dError(f"{shapes} holds no shape that gen3d can use.")
@@ -82,7 +80,7 @@ def search(
     }
 
 
-def _sheet(index: Index, hits: Hits, up: str) -> np.ndarray:
+def _sheet(index: Index, hits: dict[Entry, Hits], up: str) -> np.ndarray:
     """A row for each query: itself, then what was found. A file that has changed or gone is blank."""
     originals = Originals(index)
 

@@ -72,12 +72,12 @@ class Embedded:
     new: int = 0
 
 
-def _features(model: Model, shapes: Sequence[Shape]) -> list[np.ndarray | Gen3dError]:
+def features_or_errors(model: Model, shapes: Sequence[Shape]) -> list[np.ndarray | Gen3dError]:
     """Each shape's features [D], or the reason why this model can make none."""
     try:
         return list(model.features(shapes, "z")) if shapes else []
     except Gen3dError as error:
-        return [error] if len(shapes) == 1 else [_features(model, [shape])[0] for shape in shapes]
+        return [error] if len(shapes) == 1 else [features_or_errors(model, [shape])[0] for shape in shapes]
 
 
 def embed_entries(entries: Sequence[Entry], model: Model, up: str, old: Index | None) -> Embedded:
@@ -116,7 +116,9 @@ def embed_entries(entries: Sequence[Entry], model: Model, up: str, old: Index | 
         for start in range(0, len(entries), LOT):
             lot = entries[start : start + LOT]
             seen = list(pool.map(look, lot))
-            fresh = iter(_features(model, [one[2] for one in seen if isinstance(one, tuple) and one[2]]))
+            fresh = iter(
+                features_or_errors(model, [one[2] for one in seen if isinstance(one, tuple) and one[2]])
+            )
             for entry, one in zip(lot, seen):
                 if isinstance(one, ShapeError):
                     done.skipped.append((entry.name, str(one)))

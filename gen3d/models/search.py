@@ -1,25 +1,31 @@
 """Rank an index's shapes by their likeness to a query that may lie in any pose."""
 
-from functools import lru_cache
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from gen3d.data.discovery import Entry
+from gen3d.errors import Gen3dError, ShapeError
 from gen3d.formats.shapes import Shape, ViewSet
 from gen3d.geometry.axes import QUARTER_TURNS, own_axes
 from gen3d.geometry.frame import transformed
 from gen3d.geometry.invariants import PROPORTIONS, Moments, moments, outline, signature
 from gen3d.geometry.sketch import TURNED, sketch
+from gen3d.geometry.workers import workers
 from gen3d.models.base import Model
 from gen3d.models.index import Index
-from gen3d.models.indexing import upright
+from gen3d.models.indexing import LOT, features_or_errors, upright
 from gen3d.models.load import load
 
 TWIN = 1e-4  # signatures this close belong to copies of one shape
 NEAR_COPY = 0.99  # a sketch this like the query's puts its shape first
 SHORTLIST = 4096  # shapes of like proportions, that choose a query's pose
 POSES = 4  # the most, of a query's 48, that are embedded
+Hits = list[tuple[int, float]]
 
 
 @lru_cache(maxsize=2)
@@ -66,39 +72,72 @@ def _likely_poses(
     return turns, None
 
 
-def _scores(index: Index, shape: Shape, device: str) -> np.ndarray:
-    """The scores [N] of an upright shape that has no copy in the index, in the pose that suits it best."""
-    model = _model(index.folder / index.model, device)
-    if model.pose_free or isinstance(shape, ViewSet):
-        return index.scores(model.features([shape], "z")[0])
+@dataclass
+class _Query:
+    """What is known of a query before any network runs."""
+
+    twins: list[int]
+    poses: Sequence[Shape] = ()  # to embed, where it has no twins
+    shortlist: np.ndarray | None = None
+    near_copy: int | None = None
+
+
+def _look(index: Index, up: str, entry: Entry) -> _Query | Gen3dError:
+    try:
+        row = index.row_like(entry.name, entry.digest())
+        if row is not None:
+            return _Query([row, *_twins(index, index.arrays["signatures"][row]).tolist()])
+        shape = entry.read()
+    except ShapeError as error:
+        return error
+    if twins := _twins(index, signature(shape)).tolist():
+        return _Query(twins)
+    shape = upright(shape, up)
+    if "sketches" not in index.arrays or isinstance(shape, ViewSet):
+        return _Query([], [shape])
     own = moments(outline(shape))
     rows = _shortlist(index, own)
     turns, near_copy = _likely_poses(index, shape, own.axes, rows)
-    features = model.features([transformed(shape, turn) for turn in turns], "z")
-    best = (features @ index.arrays["features"][rows].T).max(1).argmax()
-    return index.scores(features[best], first=near_copy)
+    return _Query([], [transformed(shape, turn) for turn in turns], rows, near_copy)
 
 
-def rank(index: Index, query: Entry, top: int, up: str, device: str) -> list[tuple[int, float]]:
-    """The `top` rows and their scores, best first.
+def _hits(index: Index, query: _Query, features: np.ndarray, top: int) -> Hits:
+    """For a query whose poses have these features [K, D]. The pose nearest to the shortlist is used."""
+    if query.twins:
+        scores = index.scores(index.arrays["features"][query.twins[0]])
+        scores[query.twins] = 1
+    else:
+        pose = (
+            (features @ index.arrays["features"][query.shortlist].T).max(1).argmax()
+            if len(features) > 1
+            else 0
+        )
+        scores = index.scores(features[pose], first=query.near_copy)
+    best = np.argpartition(-scores, min(top, len(scores)) - 1)[:top]
+    rows = dict.fromkeys([*query.twins, *best[np.lexsort((best, -scores[best]))].tolist()])
+    return [(row, float(scores[row])) for row in rows][:top]
+
+
+def rank(
+    index: Index, entries: Sequence[Entry], top: int, up: str, device: str
+) -> Iterator[Hits | Gen3dError]:
+    """For each query its `top` rows and their scores, best first, or the reason why it has none.
 
     Copies of the query come first with a score of 1, and one of them lends it its features, so that
     the whole list is the same however the query was turned or saved.
     """
-    row = index.row_like(query.name, query.digest())
-    if row is None:
-        shape = query.read()
-        twins = _twins(index, signature(shape)).tolist()
-    else:
-        twins = [
-            row,
-            *(twin for twin in _twins(index, index.arrays["signatures"][row]).tolist() if twin != row),
-        ]
-    if twins:
-        scores = index.scores(index.arrays["features"][twins[0]])
-        scores[twins] = 1
-    else:
-        scores = _scores(index, upright(shape, up), device)
-    best = np.argpartition(-scores, min(top, len(scores)) - 1)[:top]
-    rows = dict.fromkeys([*twins, *best[np.lexsort((best, -scores[best]))].tolist()])
-    return [(row, float(scores[row])) for row in rows][:top]
+    # NumPy's idle threads would spin on the cores that the pool and torch need.
+    with threadpool_limits(1, "blas"), workers() as pool:
+        for start in range(0, len(entries), LOT):
+            queries = list(pool.map(partial(_look, index, up), entries[start : start + LOT]))
+            posed = [shape for query in queries if isinstance(query, _Query) for shape in query.poses]
+            made = iter(
+                features_or_errors(_model(index.folder / index.model, device), posed) if posed else ()
+            )
+            for query in queries:
+                if isinstance(query, Gen3dError):
+                    yield query
+                    continue
+                features = [next(made) for _ in query.poses]
+                errors = [one for one in features if isinstance(one, Gen3dError)]
+                yield errors[0] if errors else _hits(index, query, np.array(features), top)
