@@ -109,10 +109,21 @@ def test_an_untrained_flow_draws_from_the_latents_gaussian():
     drawn = flow(torch.randn(4000, 2))
     torch.testing.assert_close(drawn.T.cov(), latents.T.cov(), atol=0.05, rtol=0.1)
     torch.testing.assert_close(drawn.mean(0), latents.mean(0), atol=0.1, rtol=0)
-    # For a Gaussian of spread s, the least loss averaged over time is s·π/2.
-    assert flow.loss(coordinates.repeat(10, 1)).item() == approx(
-        flow.space.spread.mean().item() * math.pi / 2, rel=0.05
-    )
+    # For a Gaussian of spread s, the least loss at time t is s² / ((1 - t)² + t²s²).
+    t, s = torch.linspace(0, 1, 1000)[:, None] ** 2, flow.space.spread
+    least = (s**2 / ((1 - t) ** 2 + (t * s) ** 2)).mean()
+    assert flow.loss(coordinates.repeat(10, 1)).item() == approx(least.item(), rel=0.05)
+
+
+@torch.no_grad()
+def test_a_flow_that_misses_the_latents_spread_is_given_it_back():
+    torch.manual_seed(0)
+    latents, flow = torch.randn(4000, 2) * tensor([3.0, 1]), Flow(2, 8, 1)
+    flow.space.fit(latents)
+    torch.nn.init.normal_(flow.net.last.weight)
+    assert flow(torch.randn(4000, 2)).std(0).tolist() != approx([3, 1], rel=0.15)
+    flow.match_spread(torch.randn(4000, 2))
+    assert flow(torch.randn(4000, 2)).std(0).tolist() == approx([3, 1], rel=0.15)
 
 
 def test_each_shape_gets_its_own_permutation_among_what_it_has():

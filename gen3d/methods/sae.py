@@ -19,6 +19,8 @@ from gen3d.settings import Augment, Settings
 
 PRIOR_LATENTS = 20_000  # a prior learns from at most about this many, in up to PRIOR_COPIES copies a shape
 PRIOR_COPIES = 16
+CALIBRATION = 512  # samples that are drawn to compare a prior with the training shapes
+MOST_LIFT = 1.5  # of samples' logits
 
 
 class Autoencoder(Method):
@@ -186,11 +188,23 @@ class Sae(Autoencoder):
             {"all": Optimiser([flow], 1e-3, weight_decay=0.01)},
             step,
             begin=partial(self.collect_latents, data, flow.space),
-            finish=self.forget,
+            finish=partial(self._calibrate, data, flow),
             repeats=True,
             speed_counts=False,
         )
         return [self.autoencoding(data, 1 - prior.share), fit]
+
+    def _calibrate(self, data: Batches, flow: Flow) -> None:
+        """Make samples vary as much as the training shapes, and fill as many cells, which saves thin legs."""
+        decoder = self.decoders["voxels"]
+        noise = torch.randn(CALIBRATION, self.settings.nets.latent, device=data.runtime.device)
+        flow.match_spread(noise)
+        real = [batch[decoder.writes].flatten(1).float().mean(1) for batch in data.in_order({decoder.writes})]
+        with data.runtime.autocast():
+            logits = torch.cat([decoder(z).float() for z in flow(noise[: 2 * len(data)]).split(64)])
+        level = np.quantile(logits.cpu().numpy(), 1 - float(torch.cat(real).mean()))
+        self.facts["sample_lift"] = float(np.clip(self.level() - level, -MOST_LIFT, MOST_LIFT))
+        self.forget()
 
     def describe(self, batch: Batch, sources: Sequence[str]) -> dict[str, tuple[Tensor, Tensor]]:
         described = {}
@@ -203,4 +217,6 @@ class Sae(Autoencoder):
         return described
 
     def sample(self, noise: Tensor) -> Tensor:
-        return self.decoders["voxels"](self.flow(noise) if self.flow else noise)
+        return self.decoders["voxels"](self.flow(noise) if self.flow else noise) + self.facts.get(
+            "sample_lift", 0
+        )

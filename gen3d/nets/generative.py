@@ -111,12 +111,16 @@ class Flow(nn.Module):
     """A flow-matching prior: the velocity that carries N(0, 1) along straight lines to the latents.
 
     The exact velocity for a Gaussian of the latents' own spread is built in, and the network learns the rest.
+    Times are drawn and stepped through as squares: a shape's outline is settled while noise still dominates.
     """
+
+    gain: Tensor
 
     def __init__(self, size: int, width: int, depth: int) -> None:
         super().__init__()
         self.space = LatentSpace(size)
         self.net = Mlp(size + 16, size, width, depth)
+        self.register_buffer("gain", torch.ones(size))
 
     def velocity(self, x: Tensor, t: Tensor) -> Tensor:
         spread = self.space.spread.clamp(min=0.01)
@@ -127,13 +131,20 @@ class Flow(nn.Module):
         return (t * spread**2 - (1 - t)) / variance * x + learnt * spread / variance.sqrt()
 
     def loss(self, coordinates: Tensor) -> Tensor:
-        noise, t = torch.randn_like(coordinates), torch.rand_like(coordinates[:, :1])
+        noise, t = torch.randn_like(coordinates), torch.rand_like(coordinates[:, :1]).square()
         return F.mse_loss(self.velocity(torch.lerp(noise, coordinates, t), t), coordinates - noise)
 
-    def forward(self, noise: Tensor, steps: int = 24) -> Tensor:
-        """Latents from N(0, 1) noise [B, L], by the midpoint rule."""
-        x = noise
+    def _carry(self, x: Tensor, steps: int = 24) -> Tensor:
+        """From noise to coordinates, by the midpoint rule."""
         for i in range(steps):
-            t = x.new_full((len(x), 1), i / steps)
-            x = x + self.velocity(x + self.velocity(x, t) / (2 * steps), t + 0.5 / steps) / steps
-        return self.space(x)
+            t, length = x.new_full((len(x), 1), (i / steps) ** 2), (2 * i + 1) / steps**2
+            x = x + length * self.velocity(x + self.velocity(x, t) * length / 2, t + length / 2)
+        return x
+
+    def match_spread(self, noise: Tensor) -> None:
+        """A briefly trained flow hugs the mean shape, so give each axis the latents' own spread back."""
+        self.gain.copy_(self.space.spread / self._carry(noise).std(0).clamp(min=1e-6))
+
+    def forward(self, noise: Tensor) -> Tensor:
+        """Latents from N(0, 1) noise [B, L]."""
+        return self.space(self._carry(noise) * self.gain)
