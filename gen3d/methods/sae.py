@@ -189,6 +189,7 @@ class Sae(Autoencoder):
             step,
             begin=partial(self.collect_latents, data, flow.space),
             finish=partial(self._calibrate, data, flow),
+            finish_shapes=16 * CALIBRATION + 60 * min(CALIBRATION, 2 * len(data)),
             repeats=True,
             speed_counts=False,
         )

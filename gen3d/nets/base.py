@@ -29,7 +29,10 @@ class Encoder(nn.Module):
         if self.gridded:
             cells = self.trunk.side**3
             if self.trunk.d != 3 or nets.latent % cells or copies > 1:
-                raise Gen3dError(f"A grid latent must be a multiple of {cells} long, and not variational.")
+                raise Gen3dError(
+                    f"A grid latent cannot be variational, and must be a multiple of {cells} long. "
+                    f"Try --set nets.latent={cells}."
+                )
             self.latent = nn.Sequential(
                 nn.Conv3d(self.trunk.channels, nets.latent // cells, 3, padding=1), Flatten()
             )
