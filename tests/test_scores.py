@@ -12,7 +12,7 @@ from sklearn.svm import LinearSVC
 
 from gen3d.evaluation import neighbours, svm
 from gen3d.evaluation.generation import chamfer_matrix, generation_scores
-from gen3d.evaluation.iou import iou, nearest_iou
+from gen3d.evaluation.iou import collapse, iou, nearest_iou
 from gen3d.evaluation.neighbours import nearest, unit
 from gen3d.evaluation.retrieval import matching, mean_average_precision
 
@@ -120,6 +120,17 @@ def test_a_collapsed_generator_is_caught(rng):
     assert collapsed["one_nna"][0] > 95
     assert collapsed["coverage"][0] == pytest.approx(1)
     assert collapsed["mmd"][0] > fair["mmd"][0] and collapsed["jsd"][0] > fair["jsd"][0]
+
+
+def test_empty_alike_and_shapeless_samples_are_each_named(rng):
+    def boxes():
+        return (np.indices((16, 16, 16)) < rng.integers(3, 10, (32, 3, 1, 1, 1))).all(1)
+
+    real = boxes()
+    assert collapse(boxes(), real) is None
+    assert collapse(np.zeros_like(real), real) == "100% of its samples are empty"
+    assert "alike" in collapse(real[[0] * 32], real)
+    assert "nothing like" in collapse(rng.random(real.shape) < 0.5, real)
 
 
 def test_a_copying_generator_is_caught(rng):

@@ -32,3 +32,15 @@ def nearest_iou(a: np.ndarray, bank: np.ndarray) -> np.ndarray:
         both = _count(words & grid)
         best[row] = _ratio(both, sizes + _count(grid) - both).max()
     return best
+
+
+def collapse(made: np.ndarray, real: np.ndarray) -> str | None:
+    """What is plainly wrong with sampled grids [N, R, R, R], beside at least two `real` ones."""
+    if (empty := np.mean(~made.any((1, 2, 3)))) > 0.5:
+        return f"{empty:.0%} of its samples are empty"
+    variety, usual = (1 - iou(cells, np.roll(cells, 1, 0)).mean() for cells in (made, real))
+    if variety < 0.25 * usual:
+        return "its samples are nearly all alike"
+    if nearest_iou(made, real[::2]).mean() < 0.5 * nearest_iou(real[1::2], real[::2]).mean():
+        return "its samples look nothing like the training shapes"
+    return None

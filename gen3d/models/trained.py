@@ -14,7 +14,7 @@ from gen3d import console
 from gen3d.data.batches import Batch, Batches
 from gen3d.data.dataset import Dataset
 from gen3d.errors import Gen3dError, unknown
-from gen3d.evaluation.iou import iou
+from gen3d.evaluation.iou import collapse
 from gen3d.formats.axes import UPRIGHT
 from gen3d.formats.shapes import Mesh, PointCloud, Shape, ViewSet, VoxelGrid
 from gen3d.geometry.frame import Frame, grid_from_unit
@@ -283,16 +283,8 @@ class Trained(Model):
         return [familiar(mesh) for mesh in self.between(a, b, steps)]
 
     def collapsed(self, training: Dataset) -> bool:
-        """Whether samples are mostly empty, or differ from each other far less than training shapes do."""
-        made, real = (
-            self.sampled_cells(self.noise(LOT, 0)),
-            training.subset(range(min(LOT, len(training)))).cells(),
-        )
-        empty = np.mean(~made.any((1, 2, 3)))
-        variety, usual = (1 - iou(cells, np.roll(cells, 1, 0)).mean() for cells in (made, real))
-        if failed := bool(empty > 0.5 or variety < 0.25 * usual):
-            cause = (
-                f"{empty:.0%} of its samples are empty" if empty > 0.5 else "its samples are nearly all alike"
-            )
+        """Whether training gave a generator that is of no use. The cause is reported."""
+        real = training.subset(range(min(4 * LOT, len(training)))).cells()
+        if cause := collapse(self.sampled_cells(self.noise(LOT, 0)), real):
             console.note(f"The generator has collapsed or is undertrained: {cause}. Train for longer.")
-        return failed
+        return bool(cause)
