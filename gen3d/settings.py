@@ -111,6 +111,7 @@ class Graph(Section):
     blend: Share = 0.0  # the graph step's part in `features`
     neighbours: Count = 6
     steps: Count = 250
+    edges: bool = False  # histograms of the voxels' and views' edges join the features
     pretrained: str = ""  # a model hub name or a folder: outside weights join the features
 
 
@@ -177,8 +178,8 @@ class Settings(Section):
             raise ValueError("nets.points_in and nets.points_out cannot exceed resolution.points")
         if self.method == "sat" and bool(self.agree.share) != bool(nets.feature):
             raise ValueError("agree.share and nets.feature must both be 0, or both above 0")
-        if (self.graph.blend or self.graph.pretrained) and not nets.feature:
-            raise ValueError("graph.blend and graph.pretrained need nets.feature above 0")
+        if (self.graph.blend or self.graph.edges or self.graph.pretrained) and not nets.feature:
+            raise ValueError("graph.blend, graph.edges and graph.pretrained need nets.feature above 0")
         if self.method != "sat" and "voxels" not in nets.representations:
             raise ValueError("nets.representations must include voxels")
         if nets.latent_grid and nets.feature:

@@ -15,7 +15,7 @@ from gen3d.errors import Gen3dError
 
 PathLike = str | os.PathLike[str]
 
-VERSIONS = {"dataset": 1, "run": 1, "index": 1}
+VERSIONS = {"dataset": 1, "run": 2, "index": 1}
 # An empty file of this name marks a folder that gen3d made, so that it is never read as data.
 MARKER = ".gen3d-output"
 

@@ -63,14 +63,15 @@ def test_every_kind_gets_a_unit_vector_of_its_own(model):
     blank = np.zeros((5, 9), dtype=np.uint8)
     shapes = [STEP, TABLE, cloud, grid, ViewSet((*step.views, blank)), ViewSet((blank,))]
     threads = torch.get_num_threads()
-    features, vectors = model.describe(shapes, "z")
+    vectors = model.vectors(shapes, "z")
+    features = model.features(vectors)
     assert torch.get_num_threads() == threads
     assert features.shape == (6, 256) and features.dtype == vectors.dtype == np.float32
     for rows in (features, vectors):
         np.testing.assert_allclose(np.linalg.norm(rows, axis=1), 1, atol=1e-5)
     np.testing.assert_allclose(model.vectors([grid], "z")[0], vectors[3], atol=1e-6)
     assert (features[2:4] @ features[0] > features[2:4] @ features[1]).all()
-    assert model.describe([], "z")[0].shape == (0, 256)
+    assert model.features(model.vectors([], "z")).shape == (0, 256)
 
 
 @pytest.mark.parametrize("mesh", [STEP, TABLE])
@@ -93,3 +94,21 @@ def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "transformers", None)
     with pytest.raises(Gen3dError, match=r"extra \[pretrained\]"):
         ImageFeatures()
+
+
+def test_a_folders_vectors_are_cached_by_content_and_by_weights(plain, tmp_path, monkeypatch):
+    monkeypatch.setenv("GEN3D_CACHE", str(tmp_path / "cache"))
+    plain.save_pretrained(tmp_path / "weights")
+    shapes, name = tmp_path / "shapes", f"pretrained:{tmp_path / 'weights'}"
+    shapes.mkdir()
+    for i in range(3):
+        trimesh.creation.box([1, 2 + i, 3]).export(shapes / f"{i}.stl")
+    first = gen3d.load(name).embed(shapes)
+    trimesh.creation.cone(1, 2).export(shapes / "1.stl")
+    model = gen3d.load(name)
+    with patch.object(model.images, "vectors", wraps=model.images.vectors) as looked:
+        second = model.embed(shapes)
+    assert [len(call.args[0]) for call in looked.call_args_list] == [1]
+    np.testing.assert_allclose(second, [first[0], model.embed(shapes / "1.stl")[0], first[2]], atol=0.01)
+    transformers.Dinov2Model(plain.config).save_pretrained(tmp_path / "weights")
+    assert np.abs(gen3d.load(name).embed(shapes) - second).max(1).min() > 0.01

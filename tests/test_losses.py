@@ -9,17 +9,15 @@ import torch.nn.functional as F
 from pytest import approx
 from torch import tensor
 
-from gen3d.evaluation.retrieval import mean_average_precision
 from gen3d.methods import losses
 from gen3d.methods.base import iou_by_level
-from gen3d.methods.details import Details
-from gen3d.methods.graph import GraphStep, walk
+from gen3d.methods.graph import walk
 from gen3d.methods.sat import shuffle
 from gen3d.nets.generative import Flow
 from gen3d.nets.points import chamfer
 from gen3d.nets.views import ViewDecoder
 from gen3d.nets.voxels import weighted_cross_entropy
-from gen3d.settings import Graph, Settings
+from gen3d.settings import Settings
 
 
 def test_a_missed_cell_costs_gamma_and_a_false_one_the_rest():
@@ -138,12 +136,12 @@ def test_each_shape_gets_its_own_permutation_among_what_it_has():
 
 def test_walks_equal_powers_of_the_dense_transition_matrix():
     torch.manual_seed(0)
-    vectors = torch.randn(9, 4)
+    vectors, values = torch.randn(9, 4), torch.randn(9, 2)
     near = (vectors @ vectors.T).fill_diagonal_(-torch.inf).topk(2).indices
     links = torch.zeros(9, 9).scatter_(1, near, 1)
     links = links + links.T
     torch.testing.assert_close(
-        walk(vectors, 2, 3)[0], (links / links.sum(1, keepdim=True)).matrix_power(3) @ vectors
+        walk(vectors, values, 2, 3)[0], (links / links.sum(1, keepdim=True)).matrix_power(3) @ values
     )
 
 
@@ -151,7 +149,8 @@ def test_walks_go_far_only_where_clusters_hold_them():
     torch.manual_seed(0)
     scattered = torch.randn(200, 32)
     clustered = scattered + 3 * torch.randn(4, 32).repeat(50, 1)
-    assert walk(clustered, 6, 100, 0.3)[1] == 100 and walk(scattered, 6, 100, 0.3)[1] < 3
+    assert walk(clustered, clustered, 6, 100, 0.3)[1] == 100
+    assert walk(scattered, scattered, 6, 100, 0.3)[1] < 3
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -160,33 +159,3 @@ def test_iou_by_level_equals_its_slow_twin(seed):
     logits, target, levels = 2 * torch.randn(2, 500), torch.rand(2, 500) < 0.3, torch.linspace(-3, 3, 7)
     slow = [((logits > t) & target).sum(1) / ((logits > t) | target).sum(1) for t in levels]
     torch.testing.assert_close(iou_by_level(logits, target, levels), torch.stack(slow, 1))
-
-
-def test_details_bring_out_a_faint_difference_in_one_space_for_all_encoders():
-    torch.manual_seed(0)
-    labels = torch.arange(300) % 6
-    causes = torch.cat([10 * torch.randn(300, 2), F.one_hot(labels)], 1)
-    hidden = torch.stack([causes @ torch.linalg.qr(torch.randn(16, 8)).Q.T for _ in range(2)], 1) + 3
-    present = torch.stack([torch.ones(300), torch.arange(300) >= 10], 1).bool()
-    details = Details()
-    details.fit(hidden * present[..., None], present, 7)
-    both = details(hidden, present)
-    first, second = (details(hidden[:, i : i + 1], present[:, i : i + 1], slice(i, i + 1)) for i in range(2))
-
-    def precision(vectors):
-        return mean_average_precision(vectors.numpy(), labels.numpy())
-
-    assert precision(both) > 1.5 * precision(hidden.flatten(1) - hidden.flatten(1).mean(0))
-    assert (first * second).sum(1)[10:].mean() > 0.95
-    torch.testing.assert_close(both[:10], first[:10])
-
-
-def test_short_walks_smooth_only_shapes_like_the_training_shapes():
-    torch.manual_seed(0)
-    hidden, present = torch.randn(1000, 1, 128), torch.ones(1000, 1, dtype=torch.bool)
-    features, step = F.normalize(hidden[:, 0, :64], dim=1), GraphStep(Graph(blend=0.9))
-    step.fit(features[:900], hidden[:900], present[:900])
-    result = step(features, hidden, present, slice(None))
-    kept = F.cosine_similarity(result[:, 64:192], step.details(hidden, present))
-    assert result.shape == (1000, 256) and kept[:900].mean() < 0.9 and kept[900:].min() > 0.99
-    torch.testing.assert_close(F.normalize(result[:, : step.plain_width], dim=1), features)

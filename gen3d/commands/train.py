@@ -168,6 +168,8 @@ def train(method: MethodName, data: PathLike, options: TrainOptions) -> dict[str
     teacher = (
         Pretrained(settings.graph.pretrained, str(runtime.device)) if settings.graph.pretrained else None
     )
+    if teacher and not (earlier and earlier.settings == settings):
+        settings = settings.changed({"graph.pretrained": teacher.weights})  # a folder's whole path
     before = earlier.data if earlier else {}
     classes = class_list(options.get("classes")) or before.get("classes")
     with runtime.training():

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import torch
 import torch.nn.functional as F
@@ -11,10 +12,13 @@ from torch import Tensor
 
 from gen3d.data.augment import Warp, augment_views, mirrored
 from gen3d.data.batches import Batch, Batches, Tensors
-from gen3d.methods import losses
+from gen3d.methods import format_1, losses
 from gen3d.methods.base import LEVEL_SHAPES, Method, Moment, Stage, Step, centre, masked_mean
-from gen3d.methods.graph import GraphStep, PretrainedJoin, walk
+from gen3d.methods.features import Features
+from gen3d.nets.edges import grid_edges, picture_edges
 from gen3d.settings import Augment, Settings
+
+MOST_TO_LEARN = 128  # batches of fixed vectors, from which their main directions are found
 
 
 def shuffle(latents: Tensor, present: Tensor) -> Tensor:
@@ -28,14 +32,20 @@ def shuffle(latents: Tensor, present: Tensor) -> Tensor:
 class Sat(Method):
     bank: Tensor  # each training shape's latest feature
     targets: Tensor  # the bank's mean over its neighbourhood
-    outside: Tensor  # the pretrained model's vectors for it
+    outside: Tensor  # its fixed vectors, reduced
 
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings, settings.nets.representations)
-        self.graph, self.join = GraphStep(settings.graph), PretrainedJoin()
+        self.graph = Features(settings)
         self.register_buffer("bank", torch.empty(0))
         self.register_buffer("targets", torch.empty(0))
         self.register_buffer("outside", torch.empty(0))
+
+    def restore(self, state: Tensors) -> None:
+        if "graph.long.bank" in state:
+            features, state = format_1.migrate(state, self.settings)
+            self.graph = features.to(self.bank.device)
+        super().restore(state)
 
     @property
     def neutral_level(self) -> float:
@@ -70,16 +80,23 @@ class Sat(Method):
             plan=self._plan_agreeing,
             begin=partial(self._begin_agreeing, data),
             finish=partial(self._fit_features, data),
-            finish_shapes=len(data) * bool(self.settings.graph.blend),
+            finish_shapes=len(data) / 2,
         )
         return [first, transcode]
 
     def _begin_agreeing(self, data: Batches) -> None:
         self.survey(data, self.settings.agree.augment.turns)
         self.bank = torch.zeros(len(data), self.settings.nets.feature, device=data.runtime.device)
-        if data.outside:
-            self.outside = data.runtime.tensor(data.outside())
-            self.join.mean = self.outside.mean(0)
+        outside = data.outside and data.runtime.tensor(data.outside())
+        batches = data.in_order(self.reads())
+        if outside is not None:
+            batches = (b.holding(b.arrays | {"outside": outside[b.ids]}) for b in batches)
+        fixed = (self._fixed(batch, "all") for batch in batches)
+        first = [torch.cat(part) for part in zip(*islice(fixed, MOST_TO_LEARN))]
+        self.outside = self.bank[:, :0]
+        if first:
+            self.graph.learn(first)
+            self.outside = torch.cat([self.graph.reduce(first), *map(self.graph.reduce, fixed)])
 
     def _plan_agreeing(self, moment: Moment) -> bool:
         """Whether the step has neighbourhoods to aim at. They are found afresh once an epoch."""
@@ -88,7 +105,8 @@ class Sat(Method):
             bool(how.neighbour_weight) and moment.progress >= how.neighbours_after and moment.index >= epoch
         )
         if aims and (not len(self.targets) or moment.index % max(20, int(epoch)) == 0):
-            self._find_neighbourhoods()
+            targets = self.graph.neighbourhoods(self.bank, self.outside)[0]
+            self.targets.resize_as_(self.bank).copy_(targets)
         return aims
 
     def _agree(self, data: Batches, step: Step) -> Tensors:
@@ -116,25 +134,11 @@ class Sat(Method):
         # Summed, not assigned: a shape can come twice in a batch that spans two epochs.
         F.normalize(self.bank.index_add(0, ids, features), dim=1, out=self.bank)
 
-    def _find_neighbourhoods(self) -> None:
-        graph, width = self.settings.graph, self.bank.shape[1]
-        known = self.join.joined(self.bank, self.outside) if len(self.outside) else self.bank
-        ends, self.facts["walk_steps"] = walk(known, graph.neighbours, graph.steps, self.settings.agree.keep)
-        # Joining shortened our part.
-        self.targets.resize_as_(self.bank).copy_(ends[:, :width] / known[0, :width].norm())
-
     def _fit_features(self, data: Batches) -> None:
-        blend = self.settings.graph.blend
-        if blend or len(self.outside):
-            with data.runtime.autocast():
-                parts = [(*self._read(b, "all"), self._present(b)) for b in data.in_order(self.reads())]
-            vectors, hidden, present = map(torch.cat, zip(*parts))
-            vectors = centre(vectors, present)
-            if len(self.outside):
-                self.join.fit(vectors, self.outside)
-                vectors = self.join(vectors, self.outside)
-            if blend:
-                self.graph.fit(vectors, hidden, present)
+        with data.runtime.autocast():
+            parts = [(*self._read(b, "all"), self._present(b)) for b in data.in_order(self.reads())]
+        vectors, hidden, present = map(torch.cat, zip(*parts))
+        self.facts["walk_steps"] = self.graph.fit(centre(vectors, present), self.outside, hidden, present)
         self.bank, self.targets, self.outside = self.bank[:0], self.targets[:0], self.outside[:0]
 
     def _transcode(self, data: Batches, step: Step) -> Tensors:
@@ -198,6 +202,20 @@ class Sat(Method):
             hidden.append(torch.stack(layers).float().mean(0) * batch.has[name][:, None])
         return torch.stack(features, 1), torch.stack(hidden, 1)
 
+    def _edges(self, batch: Batch, name: str) -> Tensor:
+        """One representation's edges, averaged over the poses. NaN where a shape lacks it."""
+        read = picture_edges if name == "views" else grid_edges
+        edges = torch.stack([read(x.float()) for x in self._poses(batch, name)]).mean(0)
+        if name == "views" and self.pose.turn_axis is not None:  # no camera sees the same side of all shapes
+            edges = F.normalize(edges.unflatten(1, (batch[name].shape[1], -1)).mean(1), dim=1)
+        return edges.masked_fill(~batch.has[name][:, None], torch.nan)
+
+    def _fixed(self, batch: Batch, source: str) -> list[Tensor]:
+        """The edges, and a pretrained model's vectors, as far as the run and `source` have them."""
+        names = [name for name in self.sources(source) if name != "points" and self.settings.graph.edges]
+        parts = [torch.cat([self._edges(batch, name) for name in names], 1)] if names else []
+        return [*parts, batch["outside"]] if source == "all" and "outside" in batch.arrays else parts
+
     def describe(self, batch: Batch, sources: Sequence[str]) -> dict[str, tuple[Tensor, Tensor]]:
         whole = self._read(batch, "all") if len(sources) > 1 else None
         described = {}
@@ -211,11 +229,12 @@ class Sat(Method):
                 # The paper joins its features end to end, and gives that same vector to the SVM.
                 vectors = torch.where(present[..., None], vectors, feature[:, None])
                 feature = wide = F.normalize(vectors.flatten(1), dim=1)
-            elif source == "all" and "outside" in batch.arrays:
-                feature, wide = self.join(feature, batch["outside"]), torch.cat([wide, batch["outside"]], 1)
-            elif len(self.join.axes):
-                feature = self.join(
-                    feature, self.join.mean.expand(len(batch), -1)
-                )  # ours alone, in that space
-            described[source] = self.graph(feature, hidden, present, encoders), wide
+            else:
+                fixed = self._fixed(batch, source)
+                wide = torch.cat([wide, *fixed], 1).nan_to_num_()
+                complete = len(self.sources(source)) == len(self.encoders) and (
+                    not self.settings.graph.pretrained or (source == "all" and "outside" in batch.arrays)
+                )
+                feature = self.graph(feature, hidden, present, encoders, fixed if complete else None)
+            described[source] = feature, wide
         return described

@@ -4,9 +4,10 @@ A shape is put in a pose of its own, so the way it was turned in its file does n
 five pictures of it, but only the patches that show the shape, and descriptors of its layout are joined on.
 """
 
+import hashlib
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -57,16 +58,23 @@ class ImageFeatures:
 
         self._layers = model.encoder.layer.to(self._runtime.device, self._runtime.dtype)
         self._norm = model.layernorm.to(self._runtime.device)
-        self._width: int = width + descriptors.WIDTH
+        self.width: int = width + descriptors.WIDTH
         # RandomState's stream is frozen across NumPy versions, as stored features need.
-        noise = np.random.RandomState(0).standard_normal((self._width, min(FEATURES, self._width)))
+        noise = np.random.RandomState(0).standard_normal((self.width, min(FEATURES, self.width)))
         basis, triangle = np.linalg.qr(noise)
         self._projection = (basis * np.sign(np.diag(triangle))).astype(np.float32)
 
-    def describe(self, shapes: Sequence[Shape], up: str) -> tuple[np.ndarray, np.ndarray]:
-        """Unit features float32 [N, 256], a fixed projection of `vectors`, and those vectors [N, D]."""
-        vectors = self.vectors(shapes, up)
-        return unit(vectors @ self._projection), vectors
+    @cached_property
+    def digest(self) -> str:
+        """Changes with the weights, wherever they came from, and with the precision."""
+        digest = hashlib.sha256(str(self._runtime.dtype).encode())
+        for x in (self._kernel, self._class, self._positions, *self._layers.parameters(), *self._norm.parameters()):
+            digest.update(x.float().cpu().numpy().tobytes())
+        return digest.hexdigest()
+
+    def features(self, vectors: np.ndarray) -> np.ndarray:
+        """Unit features float32 [N, 256]: a fixed projection of `vectors`."""
+        return unit(vectors @ self._projection)
 
     def vectors(self, shapes: Sequence[Shape], up: str) -> np.ndarray:
         """Unit vectors float32 [N, D]. Each depends on its own shape alone, and not on how that is turned."""
@@ -82,7 +90,7 @@ class ImageFeatures:
                 rows = [row for lot in pool.map(partial(self._rows, up=up), lots) for row in lot]
         finally:
             torch.set_num_threads(threads)
-        return unit(np.reshape(rows, (len(shapes), self._width)))
+        return unit(np.reshape(rows, (len(shapes), self.width)))
 
     @torch.inference_mode()
     def encode(self, pictures: Sequence[Patches]) -> np.ndarray:

@@ -9,11 +9,13 @@ import numpy as np
 
 from gen3d import console, storage
 from gen3d.data.dataset import Dataset
+from gen3d.data.prepare import REVISION
 from gen3d.formats.shapes import Shape
 from gen3d.models.base import Model
 from gen3d.settings import Resolution
 
 USUAL_WEIGHTS = "facebook/dinov2-small"
+LOT = 64
 
 
 class Pretrained(Model):
@@ -39,17 +41,31 @@ class Pretrained(Model):
     def vectors_by_source(
         self, data: Dataset, sources: list[str]
     ) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-        shapes, parts = data.shapes(), []
-        with console.progress("Looking at the shapes", len(data)) as update:
-            while lot := list(islice(shapes, 64)):
-                parts.append(self.images.describe(lot, data.up))
-                update(64 * len(parts))
-        features, descriptors = map(np.concatenate, zip(*parts))
-        return dict.fromkeys(sources, (features, descriptors))
+        vectors = self.vectors(data)
+        return dict.fromkeys(sources, (self.images.features(vectors), vectors))
 
     def vectors(self, data: Dataset) -> np.ndarray:
-        """What a trained run joins to its own features."""
-        return self.describe(data).descriptors
+        """What a trained run joins to its own features. Those of a folder's files are kept in the cache."""
+        vectors = np.empty((len(data), self.images.width), np.float32)
+        folder = storage.cache_folder() / "pretrained" / f"{self.images.digest[:20]}-{REVISION}"
+        files = [None if data.held else folder / f"{r.digest}-{r.up}.npy" for r in data.records]
+        missing = []
+        for i, file in enumerate(files):
+            if file and file.exists():
+                vectors[i] = np.load(file)
+            else:
+                missing.append(i)
+        shapes = data.subset(missing).shapes()
+        with console.progress("Looking at the shapes", len(missing)) as update:
+            for start in range(0, len(missing), LOT):
+                lot = missing[start : start + LOT]
+                vectors[lot] = self.images.vectors(list(islice(shapes, LOT)), data.up)
+                for i in lot:
+                    if file := files[i]:
+                        with storage.atomic(file) as draft:
+                            np.save(draft, vectors[i])
+                update(start + len(lot))
+        return vectors
 
     def features(self, shapes: Sequence[Shape], up: str | None = None) -> np.ndarray:
         """An index takes the full width, and finds its own collection's main directions in it."""

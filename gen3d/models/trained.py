@@ -100,7 +100,8 @@ class Trained(Model):
 
     @cached_property
     def fingerprint(self) -> str:
-        digest = hashlib.sha256(self.settings.model_dump_json().encode())
+        # A setting that is newer than the run must not change it.
+        digest = hashlib.sha256(self.settings.model_dump_json(exclude_unset=True).encode())
         for tensor in self.method.state_dict().values():
             digest.update(tensor.cpu().numpy().tobytes())
         return digest.hexdigest()

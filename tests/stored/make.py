@@ -6,8 +6,9 @@ Do this once for each new format, and never replace an earlier archive.
 import shutil
 import sys
 import tempfile
-from contextlib import chdir
+from contextlib import chdir, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import trimesh
@@ -25,7 +26,22 @@ def results():
         model = gen3d.load(name, "cpu")
         found[f"{name} sample"] = next(model.sampled_logits(model.noise(1, 0)))[::4, ::4, ::4]
     found["scores"] = [hit["score"] for hit in gen3d.search("index", "shapes/train/0.stl")["0.stl"]]
+    if Path("joined").exists():
+        for source in ("all", "points"):
+            found[f"joined {source}"] = gen3d.load("joined", "cpu").embed("shapes", source)
     return found
+
+
+def make_joined():
+    """A run of the pretrained recipe, and one that was stopped in its first stage."""
+    from transformers import Dinov2Config, Dinov2Model
+
+    sizes = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1, "image_size": 28}
+    Dinov2Model(Dinov2Config(**sizes)).save_pretrained("weights")
+    changes = f"{TINY},latent=4,feature=8,nets.hidden=128,pretrained=weights,checkpoint_seconds=0"
+    gen3d.train_sat("shapes", out="joined", epochs=20, set=changes)
+    with patch("gen3d.methods.sat.Sat._fit_features", side_effect=KeyboardInterrupt), suppress(KeyboardInterrupt):
+        gen3d.train_sat("shapes", out="stopped", epochs=20, set=changes)
 
 
 def make():
@@ -39,6 +55,7 @@ def make():
             "dataset", out=method, epochs=20, set=f"{TINY},prior.width=8,prior.depth=1"
         )
     gen3d.index("sat", "shapes", out="index")
+    make_joined()
     for events in Path().glob("*/tensorboard"):
         shutil.rmtree(events)
     for manifest in Path().rglob("*.json"):
