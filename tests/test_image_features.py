@@ -1,6 +1,7 @@
 """The pretrained image features, on a tiny DINOv2 with random weights."""
 
 import sys
+from unittest.mock import patch
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import torch
 import trimesh
 from scipy.spatial.transform import Rotation
 
+import gen3d
 from gen3d.errors import Gen3dError
 from gen3d.formats.shapes import Mesh, PointCloud, ViewSet
 from gen3d.geometry.axes import QUARTER_TURNS
