@@ -110,7 +110,7 @@ class Graph(Section):
 
     blend: Share = 0.0  # the graph step's part in `features`
     neighbours: Count = 6
-    steps: Count = 250
+    steps: Count = 80
     edges: bool = False  # histograms of the voxels' and views' edges join the features
     pretrained: str = ""  # a model hub name or a folder: outside weights join the features
 

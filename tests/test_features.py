@@ -94,14 +94,15 @@ def test_the_graph_step_gathers_large_clusters_for_shapes_that_it_has_not_seen()
     torch.manual_seed(0)
     labels = torch.arange(500) % 4
     ours = F.normalize(3 * torch.randn(4, 64)[labels % 2] + torch.randn(500, 64), dim=1)
-    fixed = 0.5 * torch.randn(4, 200)[labels] + torch.randn(500, 200)  # alone tells 0 from 2, and 1 from 3
+    # Only these tell class 0 from 2, and 1 from 3. A class is a long, thin cloud.
+    fixed = torch.randn(4, 200)[labels] + torch.randn(500, 2) @ torch.randn(2, 200)
     features, steps, result = fitted(ours, fixed)
     alone, plain, whole = (
         mean_average_precision(x[400:].numpy(), labels[400:].numpy())
         for x in (ours, result[:, : features.plain_width], result)
     )
-    assert result.shape == (500, 256) and steps >= 25
-    assert alone + 10 < plain < whole and whole > 99
+    assert result.shape == (500, 256) and steps >= 10
+    assert alone + 10 < plain < whole - 10
 
 
 def test_the_graph_step_counts_for_little_where_there_are_no_clusters():
@@ -113,7 +114,10 @@ def test_the_graph_step_counts_for_little_where_there_are_no_clusters():
 @pytest.mark.parametrize("scale", [1e-2, 1e3])
 def test_fixed_parts_count_alike_whatever_their_scale_and_what_is_lacking_counts_as_the_mean(scale):
     torch.manual_seed(0)
-    features, parts = Features(load_recipe("sat", "default")), [torch.randn(50, 5), scale * torch.randn(50, 5)]
+    features, parts = (
+        Features(load_recipe("sat", "default")),
+        [torch.randn(50, 5), scale * torch.randn(50, 5)],
+    )
     parts[0][0] = torch.nan
     features.learn(parts)
     first, second = (features.basis[at : at + 5].norm() * parts[at // 5][1:].std() for at in (0, 5))

@@ -16,10 +16,11 @@ from gen3d.settings import Settings
 
 WIDTH = 128  # half of the most numbers that `features` may have
 FIXED_WIDTH = 256
-FIXED_WEIGHT = 1.7  # beside ours
+FIXED_WEIGHT = 1.3  # beside ours
 EVENNESS = 0.3  # the power of its variance by which a direction is divided; 0.5 would be whitening
 SHAPES_PER_DIRECTION = 7  # with fewer, every training shape would get a direction to itself
-WIDE_STEPS = 25  # shorter walks find no large clusters, and count for less
+REACH = 3  # the graph step's walks are this many neighbourhoods long
+WIDE_STEPS = 30  # shorter walks find no large clusters, and count for less
 RIDGE = 0.005
 
 
@@ -110,14 +111,15 @@ class Features(nn.Module):
         return walk(self._linking(joined @ self.axes), ours, self.how.neighbours, self.how.steps, self.keep)
 
     def fit(self, ours: Tensor, reduced: Tensor, hidden: Tensor, present: Tensor) -> int:
-        """Fit all that is left, and return the walks' length."""
-        steps = self.neighbourhoods(ours, reduced)[1]
+        """Fit all that is left, and return the neighbourhoods' width."""
+        width = self.neighbourhoods(ours, reduced)[1]
+        steps = min(REACH * width, self.how.steps)
         joined = F.normalize(self._joined(ours, reduced) @ self.axes, dim=1)
         self.guess.fit(hidden, present, joined)
         if self.how.blend:
             self.walks.fit(self._linking(joined), steps)
             self.share.fill_(self.how.blend * min(1, steps / WIDE_STEPS))
-        return steps
+        return width
 
     def forward(
         self, ours: Tensor, hidden: Tensor, present: Tensor, encoders: slice, fixed: Sequence[Tensor] | None

@@ -68,7 +68,13 @@ class ImageFeatures:
     def digest(self) -> str:
         """Changes with the weights, wherever they came from, and with the precision."""
         digest = hashlib.sha256(str(self._runtime.dtype).encode())
-        for x in (self._kernel, self._class, self._positions, *self._layers.parameters(), *self._norm.parameters()):
+        for x in (
+            self._kernel,
+            self._class,
+            self._positions,
+            *self._layers.parameters(),
+            *self._norm.parameters(),
+        ):
             digest.update(x.float().cpu().numpy().tobytes())
         return digest.hexdigest()
 

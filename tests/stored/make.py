@@ -40,7 +40,10 @@ def make_joined():
     Dinov2Model(Dinov2Config(**sizes)).save_pretrained("weights")
     changes = f"{TINY},latent=4,feature=8,nets.hidden=128,pretrained=weights,checkpoint_seconds=0"
     gen3d.train_sat("shapes", out="joined", epochs=20, set=changes)
-    with patch("gen3d.methods.sat.Sat._fit_features", side_effect=KeyboardInterrupt), suppress(KeyboardInterrupt):
+    with (
+        patch("gen3d.methods.sat.Sat._fit_features", side_effect=KeyboardInterrupt),
+        suppress(KeyboardInterrupt),
+    ):
         gen3d.train_sat("shapes", out="stopped", epochs=20, set=changes)
 
 

@@ -70,6 +70,7 @@ TABLE_7 = [
 LATENTS = [paper(f"latent {size}", latent=size) for size in (4, 8, 16, 32, 128)]
 PARTS = [
     ours("our default", {}),
+    ours("without edges", {"edges": False}),
     ours("without neighbour targets", {"neighbour_weight": 0}),
     ours("without stretching", {"agree.augment.stretch": 0}),
     ours("without cuts", {"agree.augment.cut": 0}),
