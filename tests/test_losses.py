@@ -5,7 +5,6 @@ from collections import Counter
 
 import pytest
 import torch
-import torch.nn.functional as F
 from pytest import approx
 from torch import tensor
 
