@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from gen3d.commands.train import train_sae, train_sat, train_wgan
     from gen3d.models.load import load
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "demo",
     "inspect",

@@ -15,7 +15,7 @@ from gen3d.data.batches import Batch, Batches, Tensors
 from gen3d.methods import format_1, losses
 from gen3d.methods.base import LEVEL_SHAPES, Method, Moment, Stage, Step, centre, masked_mean
 from gen3d.methods.features import Features
-from gen3d.nets.edges import grid_edges, picture_edges
+from gen3d.nets.edges import EDGES
 from gen3d.settings import Augment, Settings
 
 MOST_TO_LEARN = 128  # batches of fixed vectors, from which their main directions are found
@@ -91,7 +91,7 @@ class Sat(Method):
         batches = data.in_order(self.reads())
         if outside is not None:
             batches = (b.holding(b.arrays | {"outside": outside[b.ids]}) for b in batches)
-        fixed = (self._fixed(batch, "all") for batch in batches)
+        fixed = (self._fixed(batch, "all", self._edges(batch)) for batch in batches)
         first = [torch.cat(part) for part in zip(*islice(fixed, MOST_TO_LEARN))]
         self.outside = self.bank[:, :0]
         if first:
@@ -202,23 +202,26 @@ class Sat(Method):
             hidden.append(torch.stack(layers).float().mean(0) * batch.has[name][:, None])
         return torch.stack(features, 1), torch.stack(hidden, 1)
 
-    def _edges(self, batch: Batch, name: str) -> Tensor:
-        """One representation's edges, averaged over the poses. NaN where a shape lacks it."""
-        read = picture_edges if name == "views" else grid_edges
-        edges = torch.stack([read(x.float()) for x in self._poses(batch, name)]).mean(0)
-        if name == "views" and self.pose.turn_axis is not None:  # no camera sees the same side of all shapes
-            edges = F.normalize(edges.unflatten(1, (batch[name].shape[1], -1)).mean(1), dim=1)
-        return edges.masked_fill(~batch.has[name][:, None], torch.nan)
+    def _edges(self, batch: Batch, source: str = "all") -> Tensors:
+        """By representation, averaged over the poses. NaN where a shape lacks it."""
+        found = {}
+        for name in self.sources(source) if self.settings.graph.edges else ():
+            if name in EDGES:
+                edges = torch.stack([EDGES[name](x.float()) for x in self._poses(batch, name)]).mean(0)
+                if name == "views" and self.pose.turn_axis is not None:  # a camera may see any side
+                    edges = F.normalize(edges.unflatten(1, (batch[name].shape[1], -1)).mean(1), dim=1)
+                found[name] = edges.masked_fill(~batch.has[name][:, None], torch.nan)
+        return found
 
-    def _fixed(self, batch: Batch, source: str) -> list[Tensor]:
+    def _fixed(self, batch: Batch, source: str, edges: Tensors) -> list[Tensor]:
         """The edges, and a pretrained model's vectors, as far as the run and `source` have them."""
-        names = [name for name in self.sources(source) if name != "points" and self.settings.graph.edges]
-        parts = [torch.cat([self._edges(batch, name) for name in names], 1)] if names else []
+        own = [edges[name] for name in self.sources(source) if name in edges]
+        parts = [torch.cat(own, 1)] if own else []
         return [*parts, batch["outside"]] if source == "all" and "outside" in batch.arrays else parts
 
     def describe(self, batch: Batch, sources: Sequence[str]) -> dict[str, tuple[Tensor, Tensor]]:
         whole = self._read(batch, "all") if len(sources) > 1 else None
-        described = {}
+        edges, described = self._edges(batch, "all" if whole else sources[0]), {}
         for source in sources:
             first = list(self.encoders).index(self.sources(source)[0])
             encoders = slice(first, first + len(self.sources(source)))
@@ -230,7 +233,7 @@ class Sat(Method):
                 vectors = torch.where(present[..., None], vectors, feature[:, None])
                 feature = wide = F.normalize(vectors.flatten(1), dim=1)
             else:
-                fixed = self._fixed(batch, source)
+                fixed = self._fixed(batch, source, edges)
                 wide = torch.cat([wide, *fixed], 1).nan_to_num_()
                 complete = len(self.sources(source)) == len(self.encoders) and (
                     not self.settings.graph.pretrained or (source == "all" and "outside" in batch.arrays)

@@ -5,6 +5,7 @@ histograms keep it, and err on other shapes than the encoders do.
 """
 
 import math
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
@@ -70,3 +71,6 @@ def grid_edges(cells: Tensor) -> Tensor:
         for ramp in (heights, heights.flip(0))
     ]
     return torch.cat([faces, picture_edges(torch.stack(depths, 1))], 1)
+
+
+EDGES: dict[str, Callable[[Tensor], Tensor]] = {"voxels": grid_edges, "views": picture_edges}
