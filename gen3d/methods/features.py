@@ -102,16 +102,22 @@ class Features(nn.Module):
     def _linking(self, joined: Tensor) -> Tensor:
         return F.normalize(joined * self.evenness, dim=1)
 
-    def neighbourhoods(self, ours: Tensor, reduced: Tensor) -> tuple[Tensor, int]:
-        """Fit the join. Returns the mean of ours over each shape's neighbourhood, and its width in steps."""
-        joined = self._joined(ours, reduced)
-        squares, self.axes = main_directions(joined, WIDTH)
+    def _directions(self, ours: Tensor, reduced: Tensor) -> tuple[Tensor, Tensor]:
+        """The `axes` and `evenness` that suit these shapes. Directions that do not exist are zeros."""
+        squares, axes = main_directions(self._joined(ours, reduced), WIDTH)
         least = squares[min(len(ours) // SHAPES_PER_DIRECTION, len(squares) - 1)]
-        self.evenness = (squares.clamp(min=least) / squares[0]).clamp(min=1e-4) ** -EVENNESS
-        return walk(self._linking(joined @ self.axes), ours, self.how.neighbours, self.how.steps, self.keep)
+        evenness = (squares.clamp(min=least) / squares[0]).clamp(min=1e-4) ** -EVENNESS
+        return F.pad(axes, (0, WIDTH - len(squares))), F.pad(evenness, (0, WIDTH - len(squares)))
+
+    def neighbourhoods(self, ours: Tensor, reduced: Tensor) -> tuple[Tensor, int]:
+        """The mean of ours over each shape's neighbourhood, and their width in steps."""
+        axes, evenness = self._directions(ours, reduced)
+        linking = F.normalize(self._joined(ours, reduced) @ axes * evenness, dim=1)
+        return walk(linking, ours, self.how.neighbours, self.how.steps, self.keep)
 
     def fit(self, ours: Tensor, reduced: Tensor, hidden: Tensor, present: Tensor) -> int:
-        """Fit all that is left, and return the neighbourhoods' width."""
+        """Fit all that is left after `learn`, and return the neighbourhoods' width."""
+        self.axes, self.evenness = self._directions(ours, reduced)
         width = self.neighbourhoods(ours, reduced)[1]
         steps = min(REACH * width, self.how.steps)
         joined = F.normalize(self._joined(ours, reduced) @ self.axes, dim=1)
