@@ -114,3 +114,11 @@ def test_a_folders_vectors_are_cached_by_content_and_by_weights(plain, tmp_path,
     np.testing.assert_allclose(second, [first[0], model.embed(shapes / "1.stl")[0], first[2]], atol=0.01)
     transformers.Dinov2Model(plain.config).save_pretrained(tmp_path / "weights")
     assert np.abs(gen3d.load(name).embed(shapes) - second).max(1).min() > 0.01
+
+
+def test_in_place_a_turn_changes_the_vector_and_a_scale_does_not(model):
+    views = ViewSet(tuple(represent(STEP, "z").views[:2]))
+    shapes = [STEP, Mesh(3 * STEP.vertices + 1, STEP.faces), transformed(STEP, QUARTER_TURNS[5]), views]
+    vectors = model.vectors(shapes, "z", in_place=True)
+    moved, turned, _ = np.linalg.norm(vectors[1:] - vectors[0], axis=1)
+    assert vectors.shape == (4, 3 * 32) and moved < turned / 5

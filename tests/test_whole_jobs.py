@@ -2,6 +2,7 @@
 
 import json
 import os
+from contextlib import chdir
 
 import numpy as np
 import pytest
@@ -62,17 +63,19 @@ def test_a_scan_is_a_noisy_part_of_the_surface():
     assert 600 < len(seen) < 1800 and np.linalg.norm(seen, axis=1).std() == pytest.approx(0.01, rel=0.2)
 
 
-def test_the_pretrained_recipe_joins_outside_weights_and_says_so(shapes_folder, tmp_path):
+@pytest.mark.parametrize("turns", ["auto", "z"])
+def test_the_pretrained_recipe_joins_outside_weights_and_says_so(shapes_folder, tmp_path, turns):
     from transformers import Dinov2Config, Dinov2Model
 
     config = Dinov2Config(hidden_size=32, num_hidden_layers=1, num_attention_heads=2, image_size=56)
     Dinov2Model(config).save_pretrained(tmp_path / "weights")
     options = {"recipe": "pretrained", "classes": "chair,mug", "epochs": 6}
-    gen3d.train_sat(
-        shapes_folder, out=tmp_path / "run", set=f"{SMALL},pretrained={tmp_path / 'weights'}", **options
-    )
+    with chdir(tmp_path):  # the run must find its weights from elsewhere too
+        changes = f"{SMALL},pretrained=weights,agree.augment.turns={turns}"
+        gen3d.train_sat(shapes_folder, out="run", set=changes, **options)
     ours = gen3d.load(tmp_path / "run").describe(shapes_folder / "mug")
-    theirs = gen3d.load(f"pretrained:{tmp_path / 'weights'}").describe(shapes_folder / "mug").descriptors
+    teacher = gen3d.load(f"pretrained:{tmp_path / 'weights'}")
+    theirs = teacher.vectors(teacher.prepare(shapes_folder / "mug"), in_place=turns == "auto")
     assert ours.features.shape == (10, 256)
     np.testing.assert_allclose(ours.descriptors[:, -theirs.shape[1] :], theirs, atol=1e-5)
     assert gen3d.evaluate(tmp_path / "run")["outside_weights"]

@@ -43,9 +43,9 @@ class Batches:
         data: Dataset,
         runtime: Runtime,
         resident: bool = False,
-        outside: Callable[[], np.ndarray] | None = None,
+        outside: Callable[[bool], np.ndarray] | None = None,
     ) -> None:
-        self.outside = outside  # works out a pretrained model's vector for every shape
+        self.outside = outside  # works out a pretrained model's vector for every shape, in place or not
         self.runtime, self.side = runtime, data.resolution.voxels
         self._arrays, self._rows = data.arrays, data.rows
         self._bits = runtime.tensor(np.unpackbits(np.arange(256, dtype="u1")[:, None], axis=1)).to(

@@ -15,6 +15,7 @@ WHITE = 255  # the background, and nothing else
 _SIZE = 224
 _AZIMUTHS = np.radians([35, 155, 295])
 _CAMERAS = cameras_at(np.stack([np.sin(_AZIMUTHS), -np.cos(_AZIMUTHS), np.full(3, 0.47)], axis=1))
+SIDES = len(_CAMERAS)
 _LIGHT = np.array([-0.42, 0.68, 0.6])  # in the camera's axes
 _BRIGHTEST = 235
 _MOST_PICTURES = 12
@@ -38,6 +39,12 @@ def portraits(mesh: Mesh) -> list[np.ndarray]:
     normals, _ = normals_and_areas(mesh)
     first, second = upright_poses(mesh)[:2]
     return [_portrait(mesh, normals, camera) for camera in (*_CAMERAS @ first, *_CAMERAS[:2] @ second)]
+
+
+def portraits_in_place(mesh: Mesh) -> list[np.ndarray]:
+    """`SIDES` such pictures of a mesh as it stands."""
+    normals, _ = normals_and_areas(mesh)
+    return [_portrait(mesh, normals, camera) for camera in _CAMERAS]
 
 
 def reframed(views: ViewSet) -> list[np.ndarray]:

@@ -87,9 +87,10 @@ class Sat(Method):
     def _begin_agreeing(self, data: Batches) -> None:
         self.survey(data, self.settings.agree.augment.turns)
         self.bank = torch.zeros(len(data), self.settings.nets.feature, device=data.runtime.device)
-        outside = data.outside and data.runtime.tensor(data.outside())
         batches = data.in_order(self.reads())
-        if outside is not None:
+        if data.outside:
+            self.facts["in_place"] = self.pose.turn_axis is None
+            outside = data.runtime.tensor(data.outside(self.facts["in_place"]))
             batches = (b.holding(b.arrays | {"outside": outside[b.ids]}) for b in batches)
         fixed = (self._fixed(batch, "all", self._edges(batch)) for batch in batches)
         first = [torch.cat(part) for part in zip(*islice(fixed, MOST_TO_LEARN))]

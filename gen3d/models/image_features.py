@@ -2,6 +2,7 @@
 
 A shape is put in a pose of its own, so the way it was turned in its file does not matter. The model sees
 five pictures of it, but only the patches that show the shape, and descriptors of its layout are joined on.
+Where a collection is known to face one way, it can instead be seen *in place*, with each side kept apart.
 """
 
 import hashlib
@@ -20,7 +21,7 @@ from gen3d.evaluation.neighbours import unit
 from gen3d.formats.shapes import Mesh, Shape, ViewSet
 from gen3d.geometry import descriptors
 from gen3d.geometry.axes import canonical_pose
-from gen3d.geometry.portraits import Patches, busiest_patches, portraits, reframed
+from gen3d.geometry.portraits import SIDES, Patches, busiest_patches, portraits, portraits_in_place, reframed
 from gen3d.geometry.skin import unit_mesh
 from gen3d.runtime import Runtime
 
@@ -58,11 +59,14 @@ class ImageFeatures:
 
         self._layers = model.encoder.layer.to(self._runtime.device, self._runtime.dtype)
         self._norm = model.layernorm.to(self._runtime.device)
-        self.width: int = width + descriptors.WIDTH
+        self._hidden: int = width
         # RandomState's stream is frozen across NumPy versions, as stored features need.
-        noise = np.random.RandomState(0).standard_normal((self.width, min(FEATURES, self.width)))
+        noise = np.random.RandomState(0).standard_normal((self.width(), min(FEATURES, self.width())))
         basis, triangle = np.linalg.qr(noise)
         self._projection = (basis * np.sign(np.diag(triangle))).astype(np.float32)
+
+    def width(self, in_place: bool = False) -> int:
+        return SIDES * self._hidden if in_place else self._hidden + descriptors.WIDTH
 
     @cached_property
     def digest(self) -> str:
@@ -82,8 +86,8 @@ class ImageFeatures:
         """Unit features float32 [N, 256]: a fixed projection of `vectors`."""
         return unit(vectors @ self._projection)
 
-    def vectors(self, shapes: Sequence[Shape], up: str) -> np.ndarray:
-        """Unit vectors float32 [N, D]. Each depends on its own shape alone, and not on how that is turned."""
+    def vectors(self, shapes: Sequence[Shape], up: str, in_place: bool = False) -> np.ndarray:
+        """Unit vectors float32 [N, D]. Each depends on its own shape alone, and on its pose only `in_place`."""
         # Whole shapes on each core beat sharing out small matrices, most of all on a busy machine.
         threads = torch.get_num_threads()
         size = min(_LOT, len(shapes) // threads + 1)
@@ -93,10 +97,11 @@ class ImageFeatures:
                 threadpool_limits(1, "blas"),
                 ThreadPoolExecutor(threads, initializer=torch.set_num_threads, initargs=(1,)) as pool,
             ):
-                rows = [row for lot in pool.map(partial(self._rows, up=up), lots) for row in lot]
+                look = partial(self._rows_in_place if in_place else self._rows, up=up)
+                rows = [row for lot in pool.map(look, lots) for row in lot]
         finally:
             torch.set_num_threads(threads)
-        return unit(np.reshape(rows, (len(shapes), self.width)))
+        return unit(np.reshape(rows, (len(shapes), self.width(in_place))))
 
     @torch.inference_mode()
     def encode(self, pictures: Sequence[Patches]) -> np.ndarray:
@@ -127,7 +132,20 @@ class ImageFeatures:
             _, mesh = unit_mesh(shape, up)
             mesh = Mesh(mesh.vertices @ canonical_pose(mesh).T, mesh.faces)
             pictures, layout = portraits(mesh), descriptors.describe_layout(mesh)
-        return [busiest_patches(picture, self._patch, _PATCHES, _MOST_SIDE) for picture in pictures], layout
+        return [self._patches(picture) for picture in pictures], layout
+
+    def _rows_in_place(self, shapes: Sequence[Shape], up: str) -> np.ndarray:
+        """For each shape, what the model sees from each side in turn."""
+        pictures = []
+        for shape in shapes:
+            own = (
+                reframed(shape) if isinstance(shape, ViewSet) else portraits_in_place(unit_mesh(shape, up)[1])
+            )
+            pictures += [self._patches(own[side * len(own) // SIDES]) for side in range(SIDES)]
+        return unit(unit(self.encode(pictures)).sum(axis=1)).reshape(len(shapes), -1)
+
+    def _patches(self, picture: np.ndarray) -> Patches:
+        return busiest_patches(picture, self._patch, _PATCHES, _MOST_SIDE)
 
 
 def _load(weights: str) -> Any:

@@ -44,10 +44,10 @@ class Pretrained(Model):
         vectors = self.vectors(data)
         return dict.fromkeys(sources, (self.images.features(vectors), vectors))
 
-    def vectors(self, data: Dataset) -> np.ndarray:
+    def vectors(self, data: Dataset, in_place: bool = False) -> np.ndarray:
         """What a trained run joins to its own features. Those of a folder's files are kept in the cache."""
-        vectors = np.empty((len(data), self.images.width), np.float32)
-        folder = storage.cache_folder() / "pretrained" / f"{self.images.digest[:20]}-{REVISION}"
+        vectors = np.empty((len(data), self.images.width(in_place)), np.float32)
+        folder = storage.cache_folder() / "pretrained" / f"{self.images.digest[:20]}-{REVISION}-{in_place:d}"
         files = [None if data.held else folder / f"{r.digest}-{r.up}.npy" for r in data.records]
         missing = []
         for i, file in enumerate(files):
@@ -59,7 +59,7 @@ class Pretrained(Model):
         with console.progress("Looking at the shapes", len(missing)) as update:
             for start in range(0, len(missing), LOT):
                 lot = missing[start : start + LOT]
-                vectors[lot] = self.images.vectors(list(islice(shapes, LOT)), data.up)
+                vectors[lot] = self.images.vectors(list(islice(shapes, LOT)), data.up, in_place)
                 for i in lot:
                     if file := files[i]:
                         with storage.atomic(file) as draft:

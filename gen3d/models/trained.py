@@ -144,7 +144,8 @@ class Trained(Model):
     ) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """Features and descriptors from each source, running each encoder once."""
         joined = self.settings.graph.pretrained and "all" in sources
-        outside = self.runtime.tensor(self._teacher.vectors(data)) if joined else None
+        in_place = self.method.facts.get("in_place", False)
+        outside = self.runtime.tensor(self._teacher.vectors(data, in_place)) if joined else None
         parts = []
         for batch in self._batches(data, "all" if len(sources) > 1 else sources[0]):
             if outside is not None:

@@ -59,6 +59,9 @@ class Board:
             else:
                 axis = "xyz"[int(np.abs(UPRIGHT[self.up][facts["turn_axis"]]).argmax())]
                 self._tell(f"Allowing for shapes that face different ways about {axis} ({found}).")
+        if "in_place" in facts:
+            how = "as it stands" if facts["in_place"] else "in a pose of its own"
+            self._tell(f"The pretrained model sees each shape {how}.")
         if "walk_steps" in facts:
             self._tell(f"These shapes' clusters allowed neighbourhoods {facts['walk_steps']} steps wide.")
 

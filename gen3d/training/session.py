@@ -57,7 +57,7 @@ def train(
     shapes: Dataset,
     runtime: Runtime,
     resuming: bool,
-    outside: Callable[[], np.ndarray] | None = None,
+    outside: Callable[[bool], np.ndarray] | None = None,
 ) -> dict[str, Any]:
     """Train in `run`, from its checkpoint if `resuming`."""
     started, settings = time.monotonic(), config.settings
