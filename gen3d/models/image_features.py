@@ -87,7 +87,7 @@ class ImageFeatures:
         return unit(vectors @ self._projection)
 
     def vectors(self, shapes: Sequence[Shape], up: str, in_place: bool = False) -> np.ndarray:
-        """Unit vectors float32 [N, D]. Each depends on its own shape alone, and on its pose only `in_place`."""
+        """Unit vectors float32 [N, D]. Each depends on its own shape alone; on its pose, only `in_place`."""
         # Whole shapes on each core beat sharing out small matrices, most of all on a busy machine.
         threads = torch.get_num_threads()
         size = min(_LOT, len(shapes) // threads + 1)
