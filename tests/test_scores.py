@@ -67,6 +67,14 @@ def test_solver_finds_liblinears_optimum(rng):
     np.testing.assert_allclose(ours.T, LinearSVC(C=10, fit_intercept=False).fit(x, y).coef_, atol=5e-3)
 
 
+@pytest.mark.parametrize("width", [30, 200])
+def test_a_fitted_svm_has_the_margins_of_scikit_learns_however_wide_the_rows(rng, width):
+    x, y = rng.normal(size=(60, width)), np.arange(40) % 4
+    scaled = (x - x[:40].mean(0)) / x[:40].std(0) / np.sqrt(width)
+    plain = LinearSVC(C=svm.DEFAULT_COST, tol=1e-6).fit(scaled[:40], y).decision_function(scaled[40:])
+    np.testing.assert_allclose(svm.fit_svm(x[:40], y).margins(x[40:]), plain, atol=0.03)
+
+
 def test_svm_separates_blobs_whatever_the_columns_units(rng):
     ids = np.arange(400) % 4
     x = (3 * rng.normal(size=(4, 20))[ids] + rng.normal(size=(400, 20))) * np.logspace(-2, 2, 20) + 7
