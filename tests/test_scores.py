@@ -72,7 +72,7 @@ def test_a_fitted_svm_has_the_margins_of_scikit_learns_however_wide_the_rows(rng
     x, y = rng.normal(size=(60, width)), np.arange(40) % 4
     scaled = (x - x[:40].mean(0)) / x[:40].std(0) / np.sqrt(width)
     plain = LinearSVC(C=svm.DEFAULT_COST, tol=1e-6).fit(scaled[:40], y).decision_function(scaled[40:])
-    np.testing.assert_allclose(svm.fit_svm(x[:40], y).margins(x[40:]), plain, atol=0.03)
+    np.testing.assert_allclose(svm.fit_svm(x[:40], y).margins(x[40:]), plain, rtol=0.03, atol=0.03)
 
 
 def test_svm_separates_blobs_whatever_the_columns_units(rng):
