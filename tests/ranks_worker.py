@@ -2,6 +2,7 @@
 
 import os
 import sys
+import weakref
 from pathlib import Path
 
 import torch
@@ -34,6 +35,7 @@ prepare_shape, prepare._prepare_shape = prepare._prepare_shape, counting
 os.environ["GEN3D_CACHE"] = str(out / "cache")
 Loop.__call__ = keeping_weights
 with runtime.training():
+    group = weakref.ref(torch.distributed.group.WORLD)
     gen3d.train_sat(data, out=out / "sat", epochs=3, batch_size=8, set=SMALL, device="cpu")
     gen3d.train_sae(data, out=out / "sae", epochs=2, batch_size=8, set=SMALL + ",switch=step", device="cpu")
     gen3d.train_wgan(data, out=out / "wgan", minutes=0.03, batch_size=8, set=SMALL, device="cpu")
@@ -48,3 +50,4 @@ with runtime.training():
     descend(torch.optim.SGD(critic.parameters(), 0), loss, runtime)
     if runtime.rank == 0:
         torch.save(([p.grad for p in critic.parameters()], list(joined)), out / "gradients.pt")
+assert group() is None, "The group's threads are still running, and can abort the process as it exits."

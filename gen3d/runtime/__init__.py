@@ -9,6 +9,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -151,6 +152,9 @@ class Runtime:
             torch.backends.cudnn.benchmark = True
         joins = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not dist.is_initialized()
         if joins:
+            # Optimisers import this, and its default arguments keep any group that exists by then. That
+            # group's threads would outlive `destroy_process_group`, and can abort the process as it exits.
+            import_module("torch.distributed.nn")
             dist.init_process_group("cpu:gloo,cuda:nccl" if cuda else "gloo")
         if dist.is_available() and dist.is_initialized():
             self.rank, self.world = dist.get_rank(), dist.get_world_size()
