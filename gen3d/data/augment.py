@@ -62,7 +62,7 @@ class Warp:
             swapped = cells.transpose(self.plane[0] + 1, self.plane[1] + 1)
             cells = torch.where(self.swap[:, None, None, None], swapped, cells)
         count, side = cells.shape[:2]
-        centres = _centres(side, cells.device)
+        centres = cell_centres(side, cells.device)
         moved = self.scale[..., None] * centres + self.shift[..., None]
         reach = self.scale.abs().clamp(min=1)[..., None, None] / side
         x, y, z = (
@@ -73,7 +73,7 @@ class Warp:
         return (y[:, None] @ cells.view(count, side, side, side)).clamp_(max=1)
 
 
-def _centres(side: int, device: torch.device) -> Tensor:
+def cell_centres(side: int, device: torch.device) -> Tensor:
     return (torch.arange(side, device=device) * 2 + 1) / side - 1
 
 
@@ -124,7 +124,7 @@ def _cut_grid(grids: Tensor, chance: float) -> Tensor:
     """Cut pictures [B, S, S] or grids [B, R, R, R]."""
     dimensions = grids.ndim - 1
     normal, offset = _draw_cut(len(grids), dimensions, chance, grids.device)
-    ramps = normal[..., None] * _centres(grids.shape[1], grids.device)
+    ramps = normal[..., None] * cell_centres(grids.shape[1], grids.device)
     room = offset[:, None] - ramps[:, 0]
     if dimensions == 3:
         room = room[..., None] - ramps[:, 1, None]
@@ -184,7 +184,7 @@ def augment_views(views: Tensor, how: Augment, pose: Pose, count: int = 12) -> T
     linear = _uprighting(axis, device)[cameras.flatten()] * scale
     reach = 2 * how.shift
     shift = torch.randint(-reach, reach + 1, (len(pictures), 2), device=device) * 2 / side
-    centres = _centres(side, device)
+    centres = cell_centres(side, device)
     across, down = linear[..., :1] * centres + shift[..., None], linear[..., 1:] * centres
     grid = (across[:, :, None] + down[..., None]).movedim(1, -1)
     pictures = F.grid_sample(pictures[:, None], grid, align_corners=False)[:, 0]

@@ -91,12 +91,12 @@ def fit_svm(descriptors: np.ndarray, labels: np.ndarray) -> Svm:
     x[:, :-1] /= scale
     rows = torch.from_numpy(x)
     signs = torch.from_numpy(np.where(ids[:, None] == np.arange(len(classes)), 1, -1)).float()
+    span = None
     if 2 * len(rows) < rows.shape[1]:  # the weights lie in the rows' span, which is a smaller space
         span, triangle = torch.linalg.qr(rows.T)
         rows = triangle.T.contiguous()
-        solution = (span @ solve(rows, signs, *_choose_cost(rows, signs, ids))).numpy()
-    else:
-        solution = solve(rows, signs, *_choose_cost(rows, signs, ids)).numpy()
+    found = solve(rows, signs, *_choose_cost(rows, signs, ids))
+    solution = (found if span is None else span @ found).numpy()
     weights = solution[:-1] / scale[:, None]
     return Svm(classes, weights, solution[-1] - mean @ weights)
 

@@ -11,6 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from gen3d.data.augment import cell_centres
+
 ZONES = 4  # along each axis
 HEADINGS = 6  # in half a turn
 
@@ -48,7 +50,7 @@ def picture_edges(pictures: Tensor) -> Tensor:
 def squared_up(cells: Tensor) -> Tensor:
     """Grids [B, R, R, R] zoomed to fill the frame, and stretched halfway to a cube."""
     count, side = cells.shape[:2]
-    centres = (torch.arange(side, device=cells.device) * 2 + 1) / side - 1
+    centres = cell_centres(side, cells.device)
     filled = torch.stack([cells.amax(others) for others in ((2, 3), (1, 3), (1, 2))], 1)
     reach = (filled * centres.abs()).amax(2) + 1 / side
     taken = (reach * reach.amax(1, keepdim=True)).sqrt()[..., None] * centres
